@@ -1,11 +1,17 @@
 """The conversation as the model sees it, folded from the entries of one branch."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-from .entries import AnyEntry, Intent, Reply, Result, Setup, Told
+from .entries import AnyEntry, Compacted, Delivered, Intent, Opened, Queued, Reply, Result, Setup, Told
 
 NOT_RUN = "Not run: the Turn ended before this call started."
 OUTCOME_UNKNOWN = "Outcome unknown: the call started and no result was recorded. Check before repeating it."
+PRUNED = "[Old output removed to save room. Run the call again if you need it.]"
+ASK_SUMMARY = "Recall the work so far."
+AFTER_SUMMARY = "Go on."
+PICTURE_TOKENS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,23 +25,59 @@ class UserMessage:
 Message = UserMessage | Reply | Result
 
 
+def estimate(text: str) -> int:
+    """Tokens, at three UTF-8 bytes each: a little high for English, and right for Chinese."""
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
+def weigh(message: Message) -> int:
+    tokens = estimate(message.text) + 4
+    if isinstance(message, Reply):
+        tokens += sum(estimate(call.name + call.arguments) + 12 for call in message.calls)
+    elif isinstance(message, Result):
+        tokens += PICTURE_TOKENS * sum(blob.mime.startswith("image/") for blob in message.blobs)
+    return tokens
+
+
+def pruned(message: Message) -> Message:
+    if isinstance(message, Result) and (len(message.text) > 2 * len(PRUNED) or message.blobs):
+        return replace(message, text=PRUNED, blobs=())
+    return message
+
+
 class Context:
     """Every call is followed by exactly one result, in call order, whatever the log's order or gaps."""
 
-    def __init__(self) -> None:
+    def __init__(self, queued: Mapping[str, Queued]) -> None:
         self.setup = Setup(system="")
+        self.call_ids: set[str] = set()
+        self.summaries = 0
+        self._queued = queued
         self._messages: list[Message] = []
         self._open: dict[str, Result] = {}
+        self._verbatim: set[str] = set()
+        self._setup_weight = 0
+        self._weight = 0
+        self._ratio = 1.0
+        self._counted = (0, 0)
 
     @property
     def messages(self) -> tuple[Message, ...]:
         """The same objects from one request to the next, so a model can encode each of them once."""
         return (*self._messages, *self._open.values())
 
-    def add(self, message: UserMessage | Reply) -> None:
-        self._messages += self._open.values()
-        self._messages.append(message)
-        self._open = {}
+    @property
+    def tokens(self) -> int:
+        """The next request's size: what the provider last counted, plus an estimate of the rest."""
+        weight, tokens = self._counted
+        return tokens + self.scaled(self._estimate() - weight)
+
+    def scaled(self, weight: int) -> int:
+        """An estimate, raised if this provider counts more tokens than estimated."""
+        return int(weight * max(self._ratio, 1))
+
+    def survives_summary(self, message: Message) -> bool:
+        return isinstance(message, UserMessage) and message.id in self._verbatim
 
     def apply(self, entry: AnyEntry) -> None:
         match entry:
@@ -44,9 +86,57 @@ class Context:
             case Intent() if entry.call in self._open:
                 self._open[entry.call] = Result(call=entry.call, status="unknown", text=OUTCOME_UNKNOWN)
             case Reply() if entry.text or entry.calls:
-                self.add(entry)
+                self._count(entry.usage.input)
+                self._add(entry)
                 self._open = {c.id: Result(call=c.id, status="cancelled", text=NOT_RUN) for c in entry.calls}
+                self.call_ids.update(self._open)
+            case Opened():
+                self._verbatim = {id for id in self._verbatim if self._queued[id].pinned}
+                self._deliver((*entry.earlier, entry.message))
+            case Delivered():
+                self._deliver(entry.messages)
             case Told() if entry.text:
-                self.add(UserMessage(entry.text, entry.id))
+                self._add(UserMessage(entry.text, entry.id))
             case Setup():
                 self.setup = entry
+                tools = [(tool.name, tool.description, tool.parameters) for tool in entry.tools]
+                self._setup_weight = estimate(entry.system + json.dumps(tools))
+            case Compacted():
+                self._compact(entry)
+
+    def _estimate(self) -> int:
+        return self._setup_weight + self._weight + sum(map(weigh, self._open.values()))
+
+    def _count(self, reported: int) -> None:
+        weight = self._estimate()
+        # A figure far below the estimate is a server that truncates or does not count.
+        if reported * 3 >= weight > 0:
+            self._ratio = min(reported / weight, 3)
+            self._counted = (weight, reported)
+
+    def _add(self, message: UserMessage | Reply) -> None:
+        added = [*self._open.values(), message]
+        self._messages += added
+        self._weight += sum(map(weigh, added))
+        self._open = {}
+
+    def _deliver(self, ids: tuple[str, ...]) -> None:
+        self._verbatim.update(ids)
+        for id in ids:
+            self._add(UserMessage(self._queued[id].text, id))
+
+    def _compact(self, entry: Compacted) -> None:
+        messages = self.messages
+        cut = max(len(messages) - entry.keep, 0)
+        old, kept = messages[:cut], messages[cut:]
+        if entry.summary is None:
+            self._messages = [*map(pruned, old), *kept]
+        else:
+            # The summary retells tool output, so it is the model's own text and never the person's.
+            summary = Reply(model="", text=entry.summary)
+            verbatim = filter(self.survives_summary, old)
+            self._messages = [*verbatim, UserMessage(ASK_SUMMARY), summary, UserMessage(AFTER_SUMMARY), *kept]
+            self.summaries += 1
+        self._open = {}
+        self._weight = sum(map(weigh, self._messages))
+        self._counted = (0, 0)

@@ -59,6 +59,9 @@ class Usage:
         return Usage(self.input + other.input, self.output + other.output, self.cached + other.cached, cost)
 
 
+FREE = Usage(cost=0.0)
+
+
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
     """A tool as the model sees it."""
@@ -106,6 +109,7 @@ class Queued(Entry):
     kind: Kind
     text: str
     cell: str | None = None
+    pinned: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,12 +120,25 @@ class Withdrawn(Entry):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Opened(Entry):
-    """A Turn opens and claims its prompt, after the `earlier` messages that were parked."""
+    """A Turn opens and claims its prompt, after the `earlier` messages that waited for one.
+
+    `options` is whatever besides the prompt shapes the answer; a replay needs both to match.
+    """
 
     type: Literal["turn"] = "turn"
     message: str
     earlier: tuple[str, ...] = ()
-    name: str | None = None
+    options: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Marked(Entry):
+    """A fact about a Turn that is no part of the conversation, such as its name or its cell."""
+
+    type: Literal["mark"] = "mark"
+    turn: str
+    key: str
+    value: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -199,17 +216,22 @@ class Decided(Entry):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Intent(Entry):
-    """A call is about to run."""
+    """A call is about to run. A `signature` lets this user's replays run it again unasked."""
 
     type: Literal["intent"] = "intent"
     call: str
     attempt: int = 1
+    effect: bool = False
     repeatable: bool = False
+    signature: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result(Entry):
-    """How a call ended. The model sees `text`; `changes` is for the person."""
+    """How a call ended. The model sees `text`; `changes` is for the person.
+
+    `digest` stands for the whole output where `text` is only its head and tail.
+    """
 
     type: Literal["result"] = "result"
     call: str
@@ -217,6 +239,17 @@ class Result(Entry):
     text: str
     blobs: tuple[Blob, ...] = ()
     changes: tuple[str, ...] = ()
+    digest: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Compacted(Entry):
+    """The model's view shrinks: all but the last `keep` messages lose their results, or become `summary`."""
+
+    type: Literal["compacted"] = "compacted"
+    keep: int
+    summary: str | None = None
+    usage: Usage = FREE
 
 
 AnyEntry = (
@@ -225,6 +258,7 @@ AnyEntry = (
     | Queued
     | Withdrawn
     | Opened
+    | Marked
     | Delivered
     | Transition
     | Setup
@@ -234,4 +268,5 @@ AnyEntry = (
     | Decided
     | Intent
     | Result
+    | Compacted
 )

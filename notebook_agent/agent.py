@@ -1,0 +1,111 @@
+"""Agent puts the parts together: settings, a Session, a model, tools and the standard plugins."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from . import models
+from .plugins import standard
+from .plugins.result_type import ResultType
+from .runtime import jobs
+from .runtime.approval import Approver
+from .runtime.engine import Engine
+from .runtime.model import Model
+from .runtime.plugins import Scope, load
+from .runtime.settings import Settings
+from .runtime.turn import Brief, Turn
+from .session.fork import fork
+from .session.store import FileStore
+from .session.tree import Session
+
+
+class Agent(Engine):
+    """An agent with exactly these tools.
+
+    model     "provider:name", "local", "demo", or a Model. Unset, one is chosen and named on stderr
+    session   the log's path; an existing log is continued. Unset, the log stays in memory
+    approval  "ask", "allow", "read-only", or a function from an Approval to True, False or a Decision
+
+    Any other setting, such as max_steps, is a keyword too.
+    """
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        *,
+        session: str | os.PathLike[str] | None = None,
+        approval: str | Approver | None = None,
+        **settings: Any,
+    ) -> None:
+        given = Settings(
+            model=model if isinstance(model, str) else None,
+            session=session and os.fspath(session),
+            approval="ask" if callable(approval) else approval,
+            **settings,
+        )
+        if model is None or isinstance(model, str):
+            model_scope = load(standard.owning(_resolve(given)))
+        else:
+            (model_scope := Scope()).model(model)
+        tool_scope = load(lambda scope: [scope.tool(tool) for tool in tools])
+        log = Session(FileStore(given.session) if given.session else None)
+        super().__init__(log, given, approval if callable(approval) else None)
+        self.registry.put("model", model_scope)
+        self.registry.put("tools", tool_scope)
+        standard.equip(self)
+        if "ipykernel" in sys.modules:
+            from .jupyter.between_cells import attach
+
+            attach()
+
+    def start(
+        self,
+        prompt: str,
+        *,
+        name: str | None = None,
+        tools: Sequence[str] | None = None,
+        result_type: Any = None,
+    ) -> Turn:
+        """Open a Turn, after any that is running, and return at once.
+
+        `name` labels it for `branch`, `tools` narrows the tools by name, and `result_type`
+        is the type of `turn.result`.
+        """
+        brief = Brief(name=name, tools=None if tools is None else tuple(tools))
+        if result_type is not None:
+            typed = ResultType(result_type)
+            brief = replace(brief, scope=load(typed), parse=typed.parse, options=typed.schema)
+        return self.submit(prompt, brief)
+
+    def follow_up(self, prompt: str) -> Turn:
+        """Queue a message that opens the next Turn."""
+        return self.start(prompt)
+
+    def run(self, prompt: str, **options: Any) -> Turn:
+        """Run a Turn to its end. It takes the options of `start`."""
+        with jobs.main_thread.waiting():
+            return self.start(prompt, **options).wait()
+
+    async def arun(self, prompt: str, **options: Any) -> Turn:
+        """Like `run`, on any event loop. Cancelling the wait stops the Turn."""
+        return await self.start(prompt, **options)
+
+    def resume(self) -> Turn:
+        """Go on with the last Turn, after a stop, a failure or a crash, and wait for its end."""
+        with jobs.main_thread.waiting():
+            return self.submit("", Brief(resume=self.unfinished())).wait()
+
+    def fork(self, path: str | os.PathLike[str], label: str | None = None) -> None:
+        """Write the branch that ends at `label` (by default the head) to a new log."""
+        fork(self.session, path, label)
+
+
+def _resolve(settings: Settings) -> Model:
+    spec = settings.model
+    if not spec:
+        spec, reason = models.choose()
+        print(reason, file=sys.stderr)
+    return models.resolve(spec, context_window=settings.context_window, options=settings.model_options)

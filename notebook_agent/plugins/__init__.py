@@ -1,0 +1,1 @@
+"""Built-in features. Each uses only what any plugin can."""

@@ -1,0 +1,204 @@
+"""Carries one Turn from its opening to its end, whatever happens in between."""
+
+import asyncio
+import contextlib
+import logging
+from dataclasses import replace
+
+from ..errors import AgentError, SessionError, SettingError
+from ..session.entries import Delivered, Opened, State, StopReason, Transition
+from ..session.turns import TurnLog
+from . import budget, jobs
+from .inbox import Inbox
+from .live import LiveTurn, Shared, Stop
+from .loop import loop
+from .plugins import Parts, Registry
+from .redact import redact
+from .replay import Replay
+from .run import Run
+from .turn import Turn
+
+END_STATES = {StopReason.COMPLETED: State.SUCCEEDED, StopReason.CANCELLED: State.CANCELLED}
+
+
+def ending(stop: Stop) -> Transition:
+    state = END_STATES.get(stop.reason, State.FAILED)
+    return Transition(state=state, by=stop.by, why=redact(stop.why), stop_reason=stop.reason)
+
+
+def as_stop(error: BaseException) -> Stop:
+    if isinstance(error, Stop):
+        return error
+    if isinstance(error, jobs.Interrupted):
+        return Stop(StopReason.CANCELLED, "Interrupted.", "interrupt")
+    if isinstance(error, AgentError):
+        return Stop(StopReason.ERROR, str(error))
+    logging.getLogger("notebook_agent").debug("A Turn failed.", exc_info=error)
+    return Stop(StopReason.ERROR, f"A hook or the loop failed: {error!r}")
+
+
+def chosen_tools(parts: Parts, names: tuple[str, ...] | None) -> Parts:
+    if names is None:
+        return parts
+    for name in set(names) - parts.tools.keys():
+        raise SettingError(f"There is no tool {name!r}. The tools are: {', '.join(parts.tools)}.")
+    return replace(parts, tools={name: tool for name, tool in parts.tools.items() if name in names})
+
+
+class Driver:
+    """Opening is part of construction, so that a message sent straight after `start()` finds the Turn.
+
+    `left` are the Turns that the head has moved away from since a model was last told.
+    """
+
+    def __init__(
+        self, turn: Turn, shared: Shared, inbox: Inbox, registry: Registry, left: list[TurnLog]
+    ) -> None:
+        self.turn = turn
+        self.stopping: Stop | None = None
+        self._left = left
+        self._shared, self._session, self._inbox, self._registry = shared, shared.session, inbox, registry
+        self._brief = turn.brief
+        self._work: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._merged = (Parts(), Parts())
+        self.live = LiveTurn(shared, self._open(), self._brief.asking, self._brief.on_main)
+        self.live.on_state = self._set_timer
+        if turn.awaited:
+            self.live.awaited.set()
+        turn.live = self.live
+
+    @property
+    def parts(self) -> Parts:
+        base = self._registry.parts
+        if self._merged[0] is not base:
+            self._merged = (base, base | self._brief.scope.parts)
+        return self._merged[1]
+
+    def stop(self, stop: Stop) -> None:
+        if not self.stopping:
+            self.stopping = stop
+            if self._work:
+                self._work.cancel()
+
+    async def drive(self) -> Transition:
+        self._run = Run(self.live, self._inbox, lambda: self._registry.parts)
+        try:
+            if not self.stopping:
+                self._work = asyncio.current_task()
+                await self._do()
+        except BaseException as error:
+            self.stopping = self.stopping or as_stop(error)
+        self._work = None
+        stop = self.stopping = self.stopping or Stop(StopReason.COMPLETED, "", "model")
+        try:
+            await self._run.settle()
+            end = ending(stop)
+            if self.live.log.story.status.stop_reason is None:
+                self.live.enter(end.state, end.by, end.why, end.stop_reason)
+                return self.live.log.story.status
+            return end
+        except Exception as error:
+            return ending(stop if stop.reason is StopReason.ERROR else as_stop(error))
+        finally:
+            if self._timer:
+                self._timer.cancel()
+            self._close_draft()
+
+    def _open(self) -> TurnLog:
+        session, brief, message = self._session, self._brief, self.turn.message
+        if brief.records:
+            record = brief.records[0]
+            session.begin_draft(record.opened.parent or session.root)
+            return session.turns[session.append(replace(record.opened, time=0.0)).id]
+        if brief.resume:
+            session.move(brief.resume.end)
+            return brief.resume
+        opened = Opened(message=message.id, earlier=self._inbox.before(message), options=brief.options)
+        return session.turns[session.append(opened).id]
+
+    def _step_parts(self) -> Parts:
+        self._registry.clean_up()
+        return chosen_tools(self.parts, self._brief.tools)
+
+    async def _do(self) -> None:
+        live = self.live
+        self._run = Run(live, self._inbox, self._step_parts)
+        if self._brief.resume:
+            live.enter(State.READY, "person", "Resumed.")
+        live.enter(State.RUNNING, "loop")
+        if self._brief.records and await self._replay():
+            return
+        self._label(live.log)
+        delivered = {delivery.message.id for delivery in live.log.deliveries}
+        carried = tuple(id for id in self._brief.carry if id not in delivered)
+        self._run.take_up()
+        self._run.prelude = lambda: self._catch_up(carried)
+        turn_loop = self._run.parts.loop or loop
+        await turn_loop(self._run)
+        while self._inbox.has_steer:
+            steps = len(live.log.story.steps)
+            await turn_loop(self._run)
+            if steps == len(live.log.story.steps):
+                raise AgentError("The loop returned without a Step while a steer was waiting.")
+
+    async def _replay(self) -> bool:
+        """True if the record is the whole answer. Otherwise the Turn is ready to go on live."""
+        session, live = self._session, self.live
+        replay = Replay(live, self._run, self._brief.records, self._brief.rebuild)
+        matches, record = await replay.matches(), replay.record
+        if not matches or self._inbox.has_steer:
+            session.commit_draft()
+            return False
+        if record.stop_reason is StopReason.COMPLETED:
+            self.turn.replayed = record
+            return True
+        session.drop_draft()
+        self._shared.journal.rename(live.log.id, record.id)
+        session.move(record.end)
+        live.log = record
+        live.enter(State.READY, "person", "Resumed.")
+        live.enter(State.RUNNING, "loop")
+        return False
+
+    async def _catch_up(self, carried: tuple[str, ...]) -> None:
+        """Tell both sides what another branch left behind, and hand over the replaced Turn's messages."""
+        journal, live = self._shared.journal, self.live
+        here = set(live.log.lineage())
+        if left := [turn for turn in dict.fromkeys(self._left) if turn not in here]:
+            things = await jobs.run(lambda: [x for turn in left for x in journal.left_by(turn)], main=False)
+            # What an in-kernel tool did before a restart is gone with the kernel.
+            lasting = {name for name, tool in self.parts.tools.items() if not tool.in_kernel}
+            things += [f"what {x} did" for turn in left for x in journal.unrecorded(turn) if x in lasting]
+            if things:
+                text = f"Still as another branch left it: {', '.join(dict.fromkeys(things))}."
+                live.notice("branch", text)
+                live.tell("branch", text)
+        self._left.clear()
+        if carried:
+            self._session.append(Delivered(messages=carried))
+
+    def _label(self, log: TurnLog) -> None:
+        if self._brief.name:
+            self._session.mark(log, "name", self._brief.name)
+        if self._brief.cell and self._brief.cell != log.cell:
+            self._session.mark(log, "cell", self._brief.cell)
+
+    def _close_draft(self) -> None:
+        self._session.drop_draft()
+        if record := self.turn.replayed:
+            self._shared.journal.rename(self.live.log.id, record.id)
+            # The answer stands even if this cannot be written; the next write will say why.
+            with contextlib.suppress(SessionError):
+                self._label(record)
+                if not self._brief.stay:
+                    self._session.move(record.end)
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self.live.log.story.status.state is State.RUNNING:
+            left = self.live.settings.max_seconds - self.live.seconds
+            self._timer = asyncio.get_running_loop().call_later(
+                left, self.stop, budget.out_of_time(self.live)
+            )

@@ -1,0 +1,182 @@
+"""The plugin registry. A plugin registers things on a Scope; unloading it drops the Scope."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ..errors import SettingError
+from ..session.turns import Step
+from .events import Observer
+from .live import LiveTurn
+from .loop import Loop
+from .model import Model, ModelError
+from .sandbox import Sandbox
+from .tools import Arguments, Output, Tool, Verdict
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A call whose arguments are valid."""
+
+    id: str
+    tool: Tool
+    arguments: Arguments
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+
+BeforeStep = Callable[[LiveTurn], Awaitable[None] | None]
+RequestError = Callable[[LiveTurn, ModelError, int], Awaitable[bool | None] | bool | None]
+BeforeTool = Callable[[Proposal], Awaitable[Verdict | None] | Verdict | None]
+AfterTool = Callable[[Proposal, Output], Awaitable[Output | None] | Output | None]
+TurnStopping = Callable[[LiveTurn, Step], Awaitable[str | None] | str | None]
+
+
+@dataclass
+class Parts:
+    """What one plugin registered, or all of them together."""
+
+    model: Model | None = None
+    sandbox: Sandbox | None = None
+    loop: Loop | None = None
+    tools: dict[str, Tool] = field(default_factory=dict)
+    sections: list[str] = field(default_factory=list)
+    before_step: list[BeforeStep] = field(default_factory=list)
+    request_error: list[RequestError] = field(default_factory=list)
+    before_tool: list[BeforeTool] = field(default_factory=list)
+    after_tool: list[AfterTool] = field(default_factory=list)
+    turn_stopping: list[TurnStopping] = field(default_factory=list)
+    observers: list[Observer] = field(default_factory=list)
+
+    def __or__(self, later: "Parts") -> "Parts":
+        """A later slot or tool covers an earlier one; hooks and sections add up."""
+        merged: dict[str, Any] = {}
+        for name, old in vars(self).items():
+            new = getattr(later, name)
+            if isinstance(old, list):
+                merged[name] = old + new
+            elif isinstance(old, dict):
+                merged[name] = old | new
+            else:
+                merged[name] = old if new is None else new
+        return Parts(**merged)
+
+
+class Scope:
+    """What a plugin is given. The hook methods also work as decorators; hooks may be sync or async."""
+
+    def __init__(self) -> None:
+        self.parts = Parts()
+        self._cleanups: list[Callable[[], object]] = []
+
+    def model(self, model: Model) -> None:
+        if not callable(getattr(model, "reply", None)):
+            raise SettingError(f"{model!r} is not a model. notebook_agent.models.resolve(NAME) makes one.")
+        self.parts.model = model
+
+    def sandbox(self, sandbox: Sandbox) -> None:
+        self.parts.sandbox = sandbox
+
+    def loop(self, loop: Loop) -> Loop:
+        self.parts.loop = loop
+        return loop
+
+    def tool(self, tool: Tool | Callable[..., Any]) -> Tool:
+        tool = tool if isinstance(tool, Tool) else Tool(tool)
+        if tool.name in self.parts.tools:
+            raise SettingError(f"Two tools are called {tool.name}. Rename one with @tool(name=...).")
+        self.parts.tools[tool.name] = tool
+        return tool
+
+    def prompt(self, text: str) -> None:
+        """Add a section to the system prompt."""
+        self.parts.sections.append(text)
+
+    def before_step(self, hook: BeforeStep) -> BeforeStep:
+        """hook(turn) runs before each request."""
+        return _added(self.parts.before_step, hook)
+
+    def request_error(self, hook: RequestError) -> RequestError:
+        """hook(turn, error, attempt) returns True to try again."""
+        return _added(self.parts.request_error, hook)
+
+    def before_tool(self, hook: BeforeTool) -> BeforeTool:
+        """hook(call) returns "allow", "ask", "deny" or None. The strictest wins; a failure denies."""
+        return _added(self.parts.before_tool, hook)
+
+    def after_tool(self, hook: AfterTool) -> AfterTool:
+        """hook(call, output) returns another Output, or None."""
+        return _added(self.parts.after_tool, hook)
+
+    def turn_stopping(self, hook: TurnStopping) -> TurnStopping:
+        """hook(turn, step) returns text that sends the answer back to the model, or None."""
+        return _added(self.parts.turn_stopping, hook)
+
+    def observe(self, observer: Observer) -> Observer:
+        """observer(event) sees everything and changes nothing. Keep it quick."""
+        return _added(self.parts.observers, observer)
+
+    def on_unload(self, cleanup: Callable[[], object]) -> None:
+        self._cleanups.append(cleanup)
+
+    def close(self) -> None:
+        while self._cleanups:
+            try:
+                self._cleanups.pop()()
+            except Exception:
+                logging.getLogger("notebook_agent").exception("A plugin's cleanup failed.")
+
+
+def _added(hooks: list[T], hook: T) -> T:
+    hooks.append(hook)
+    return hook
+
+
+Plugin = Callable[[Scope], object]
+
+
+def load(plugin: Plugin) -> Scope:
+    scope = Scope()
+    try:
+        plugin(scope)
+    except BaseException:
+        scope.close()
+        raise
+    return scope
+
+
+class Registry:
+    """`parts` is replaced and never changed, so a Step keeps the version that it began with."""
+
+    def __init__(self) -> None:
+        self.scopes: dict[str, Scope] = {}
+        self.parts = Parts()
+        self._retired: list[Scope] = []
+
+    def put(self, name: str, scope: Scope) -> None:
+        if name in self.scopes:
+            self._retired.append(self.scopes[name])
+        self.scopes[name] = scope
+        self._merge()
+
+    def remove(self, name: str) -> None:
+        if name not in self.scopes:
+            raise SettingError(f"No plugin is called {name!r}. Loaded: {', '.join(self.scopes)}.")
+        self._retired.append(self.scopes.pop(name))
+        self._merge()
+
+    def clean_up(self) -> None:
+        """Call when no Step is using an older version."""
+        while self._retired:
+            self._retired.pop().close()
+
+    def _merge(self) -> None:
+        parts = Parts()
+        for scope in self.scopes.values():
+            parts |= scope.parts
+        self.parts = parts

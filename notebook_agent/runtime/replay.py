@@ -1,0 +1,134 @@
+"""Replays a recorded Turn as a draft: its replies are copied, and its checkable calls run again."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from ..session.entries import (
+    FREE,
+    AnyEntry,
+    Compacted,
+    Decided,
+    Intent,
+    Notice,
+    Reply,
+    Result,
+    Transition,
+)
+from ..session.signing import is_signed, sign, signature_mark
+from ..session.turns import CallLog, TurnLog
+from .live import LiveTurn
+from .results import digest
+from .run import Run
+from .tools import Tool
+
+
+def outcome(result: Result | None) -> object:
+    if result is None:
+        return None
+    pictures = [blob.name for blob in result.blobs if blob.mime.startswith("image/")]
+    return result.status, result.digest or digest(result.text), pictures
+
+
+def _history(turn: TurnLog) -> list[object]:
+    return [(id, call.arguments, outcome(call.result)) for id, call in turn.story.calls.items()]
+
+
+class Replay:
+    """`records` answer the same prompt at the same place, the best first. `rebuild` runs their Python."""
+
+    def __init__(self, turn: LiveTurn, run: Run, records: Sequence[TurnLog], rebuild: bool) -> None:
+        self.record = records[0]
+        self._turn = turn
+        self._run = run
+        self._others = records[1:]
+        self._rebuild = rebuild
+
+    async def matches(self) -> bool:
+        """False from the first result that differs; the draft then holds all up to that result."""
+        position = 1
+        while position < len(self.record.entries):
+            entry = self.record.entries[position]
+            position += 1
+            if not isinstance(entry, Result):
+                self._copy(entry)
+            elif not await self._check(self.record.story.calls[entry.call]):
+                other = self._other_that_fits(entry.call)
+                if not other:
+                    name = self.record.story.calls[entry.call].call.name
+                    self._turn.notice(
+                        "replay", f"This result of {name} differs from the record. Going on live."
+                    )
+                    return False
+                self.record = other
+                position = other.entries.index(other.story.calls[entry.call].result) + 1  # type: ignore[arg-type]
+        return True
+
+    def _copy(self, entry: AnyEntry) -> None:
+        if isinstance(entry, Reply):
+            entry = replace(entry, started=time.time())
+        if isinstance(entry, Reply | Compacted):
+            # It was paid for once, by the recorded Turn.
+            entry = replace(entry, usage=FREE)
+        if not isinstance(entry, Transition | Notice | Decided | Intent):
+            self._append(entry)
+
+    def _append(self, entry: AnyEntry | None) -> None:
+        if entry:
+            self._turn.session.append(replace(entry, parent=None, time=0.0))
+
+    async def _check(self, recorded: CallLog) -> bool:
+        assert recorded.result
+        call = self._turn.log.story.calls[recorded.call.id]
+        tool = self._run.parts.tools.get(recorded.call.name)
+        signed = is_signed(self.record, recorded)
+        self._append(recorded.decision)
+        if not recorded.ran or not self._is_checkable(recorded, tool):
+            self._carry_over(recorded, call, signed)
+            return True
+        await self._run.pipeline.start(call, signed=signed)
+        await self._run.pipeline.drain()
+        if not signed and call.intent and call.intent.signature and call.arguments == recorded.arguments:
+            self._turn.session.mark(self.record, signature_mark(recorded), sign(self.record, recorded))
+        return (call.arguments, outcome(call.result)) == (recorded.arguments, outcome(recorded.result))
+
+    def _carry_over(self, recorded: CallLog, call: CallLog, signed: bool) -> None:
+        assert recorded.result
+        result = recorded.result
+        if recorded.intent:
+            self._append(replace(recorded.intent, signature=sign(self._turn.log, call) if signed else ""))
+            if not any(change.startswith("not rechecked") for change in result.changes):
+                date = time.strftime("%Y-%m-%d %H:%M", time.localtime(result.time))
+                result = replace(result, changes=(*result.changes, f"not rechecked: this ran on {date}"))
+        self._append(result)
+
+    def _is_checkable(self, recorded: CallLog, tool: Tool | None) -> bool:
+        assert recorded.intent
+        if tool and tool.in_kernel:
+            return self._rebuild
+        if recorded.intent.effect or (tool and not tool.read_only):
+            return False
+        read = self._resource(recorded)
+        return not read or not any(
+            call.intent
+            and call.intent.effect
+            and call.intent.time >= recorded.intent.time
+            and (written := self._resource(call))
+            and written.is_relative_to(read)
+            for turn in self._turn.session.turns.values()
+            for call in turn.story.calls.values()
+        )
+
+    def _resource(self, call: CallLog) -> PurePath | None:
+        tool = self._run.parts.tools.get(call.call.name)
+        try:
+            return PurePath(tool.resource(tool.parse(call.arguments))) if tool and tool.resource else None
+        except (ValueError, OSError):
+            return None
+
+    def _other_that_fits(self, call: str) -> TurnLog | None:
+        """Another record with the same results so far, as when an input was changed and changed back."""
+        count = list(self._turn.log.story.calls).index(call) + 1
+        so_far = _history(self._turn.log)[:count]
+        return next((other for other in self._others if _history(other)[:count] == so_far), None)

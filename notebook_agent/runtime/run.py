@@ -1,0 +1,182 @@
+"""The operations that a loop calls."""
+
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from ..errors import AgentError
+from ..session.entries import Call, Reply, Setup, StopReason, Usage
+from ..session.turns import Step
+from . import budget
+from .events import Requesting
+from .inbox import Inbox
+from .live import LiveTurn, Stop, settled
+from .model import Delta, ModelError, Request
+from .pipeline import Pipeline
+from .plugins import Parts
+from .redact import redact_known
+
+BLOCKED = "BLOCKED:"
+MAX_REPAIRS = 3
+
+
+class Run:
+    """`parts` gives what the plugins hold now. Each Step asks once, and keeps the answer.
+
+    `prelude` is awaited once, before the first request.
+    """
+
+    def __init__(self, turn: LiveTurn, inbox: Inbox, parts: Callable[[], Parts]) -> None:
+        self._turn = turn
+        self._inbox = inbox
+        self._current_parts = parts
+        self.prelude: Callable[[], Awaitable[None]] | None = None
+        self._repairs = 0
+        self._unfinished: Step | None = None
+        self._refit()
+
+    def take_up(self) -> None:
+        """Make the next `step()` return the logged Step, if a crash or a replay left it half done."""
+        log = self._turn.log
+        if steps := log.story.steps:
+            last = steps[-1]
+            if any(not call.result for call in last.calls) or (not last.calls and self._is_unjudged(last)):
+                self._unfinished = last
+
+    async def step(self) -> Step:
+        if step := self._unfinished:
+            self._unfinished = None
+            return step
+        await self.settle()
+        budget.check_steps(self._turn)
+        if prelude := self.prelude:
+            self.prelude = None
+            await prelude()
+        for attempt in itertools.count(1):
+            try:
+                self._turn.session.append(await self._request())
+                break
+            except ModelError as error:
+                self.pipeline.drop_early()
+                if not await self._may_retry(error, attempt):
+                    raise
+        return self._turn.log.story.steps[-1]
+
+    async def call_tools(self, step: Step) -> None:
+        await self.pipeline.run(step)
+        results = [call.result for call in step.calls if call.result]
+        if results and all(result.status == "invalid" for result in results):
+            self._repair(f"made no valid call. The last fault was: {results[-1].text}")
+        else:
+            self._repairs = 0
+
+    async def may_finish(self, step: Step) -> bool:
+        if self._inbox.has_steer:
+            return False
+        text = step.text.strip()
+        if step.reply.cut_off:
+            why = "The reply hit the model's output limit. Resume the Turn to go on, or ask for less."
+            raise Stop(StopReason.BUDGET, why, "model")
+        if text.startswith(BLOCKED):
+            raise Stop(StopReason.BLOCKED, text.removeprefix(BLOCKED).strip(), "model")
+        if not text:
+            self._repair("gave an empty reply.")
+            self._turn.tell("repair", "Your reply was empty. Call a tool, or give your answer.")
+            return False
+        for hook in self.parts.turn_stopping:
+            if feedback := await settled(hook(self._turn, step)):
+                self._turn.tell("feedback", feedback)
+                return False
+        return not self._inbox.has_steer
+
+    async def settle(self) -> None:
+        steps = self._turn.log.story.steps
+        await self.pipeline.settle(steps[-1] if steps else None)
+
+    def _is_unjudged(self, step: Step) -> bool:
+        """Whether a crash came between an answer and the end of its Turn."""
+        after = itertools.takewhile(lambda entry: entry.id != step.end, reversed(self._turn.log.entries))
+        judged = {None, StopReason.INTERRUPTED}
+        return all(e.type in ("state", "notice") and getattr(e, "stop_reason", None) in judged for e in after)
+
+    def _repair(self, fault: str) -> None:
+        self._repairs += 1
+        if self._repairs > MAX_REPAIRS:
+            why = f"{self._repairs} times in a row, the model {fault} Rephrase, or try another model."
+            raise Stop(StopReason.STUCK, why)
+
+    def _refit(self) -> None:
+        self.parts = self._current_parts()
+        self.pipeline = Pipeline(self._turn, self.parts)
+        self._turn.equip(self.parts.model, self.parts.sandbox)
+
+    async def _may_retry(self, error: ModelError, attempt: int) -> bool:
+        for hook in self.parts.request_error:
+            if await settled(hook(self._turn, error, attempt)):
+                return True
+        return False
+
+    async def _request(self) -> Reply:
+        self._refit()
+        turn, session = self._turn, self._turn.session
+        setup = setup_of(self.parts)
+        if (setup.system, setup.tools) != (session.context.setup.system, session.context.setup.tools):
+            session.append(setup)
+        if prepare := getattr(turn.model, "prepare", None):
+            await prepare()
+        for hook in self.parts.before_step:
+            await settled(hook(turn))
+        budget.reserve(turn, session.context.tokens + self._inbox.tokens)
+        self._inbox.deliver()
+        session.sync()
+
+        context, model, emit = session.context, turn.model, turn.shared.emit
+        tokens, ids, started = context.tokens, CallIds(context.call_ids), time.time()
+        emit(Requesting(len(turn.log.story.steps) + 1, model.name, tokens, model.context_window))
+
+        def heard(piece: Delta | Call) -> None:
+            if isinstance(piece, Delta):
+                emit(piece)
+            else:
+                self.pipeline.offer(ids.next(piece))
+
+        request = Request(setup.system, setup.tools, context.messages, turn.load)
+        try:
+            reply = await model.reply(request, heard)
+        except AgentError:
+            raise
+        except Exception as error:
+            raise ModelError(f"The model {model.name} failed: {error!r}") from error
+        return _as_logged(reply, CallIds(context.call_ids), tokens, started)
+
+
+def setup_of(parts: Parts) -> Setup:
+    return Setup(system="\n\n".join(parts.sections), tools=tuple(tool.spec for tool in parts.tools.values()))
+
+
+class CallIds:
+    """Gives a reply's calls ids that are unique on the branch. The same calls get the same ids."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._given: set[str] = set()
+
+    def next(self, call: Call) -> Call:
+        id, number = call.id, len(self._taken)
+        while not id or id in self._taken or id in self._given:
+            id, number = f"call{number:05}", number + 1
+        self._given.add(id)
+        return call if id == call.id else replace(call, id=id)
+
+
+def _as_logged(reply: Reply, ids: CallIds, tokens: int, started: float) -> Reply:
+    text, reasoning, *arguments = redact_known(
+        reply.text, reply.reasoning, *(c.arguments for c in reply.calls)
+    )
+    calls = tuple(ids.next(Call(c.id, c.name, a)) for c, a in zip(reply.calls, arguments, strict=True))
+    usage = reply.usage
+    if not usage.total:
+        # A server that reports nothing must not make the token budget endless.
+        usage = Usage(tokens, len(text + reasoning + "".join(arguments)) // 3, cost=usage.cost)
+    return replace(reply, text=text, reasoning=reasoning, calls=calls, usage=usage, started=started, time=0.0)
