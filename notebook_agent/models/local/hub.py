@@ -81,7 +81,9 @@ def _explained(source: Source) -> Iterator[None]:
     except Exception as error:  # The Hub's client lets through errors of its HTTP and Xet libraries.
         if type(error).__module__ == "builtins" and getattr(error, "errno", None):
             raise  # The disk's fault, not the Hub's.
-        cause = error.__cause__ or error if isinstance(error, errors.DryRunError) else error
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, errors.HfHubHTTPError):
+            cause = cause.__cause__
         refused = isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403, 404)
         if refused or isinstance(cause, errors.HFValidationError):
             raise SettingError(
