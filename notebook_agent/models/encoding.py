@@ -73,7 +73,8 @@ class Encoder(ABC):
 
     def adapt(self, said: str, request: Request) -> str | None:
         """Change what is sent if that would meet the server's complaint, and say what changed."""
-        change = self._adapt(said, request.messages)
+        # A word in the model's name, such as "vision", is no part of the complaint.
+        change = self._adapt(re.sub(rf"\b{re.escape(self.model.lower())}\b", "", said), request.messages)
         if change:
             self._forget()
         return change
@@ -85,7 +86,7 @@ class Encoder(ABC):
                 self._distrusted |= signed
                 return "The server no longer accepts its earlier reasoning, so that is left out."
         shown = self._images and any(self._pictures(m) for m in messages if isinstance(m, Result))
-        if shown and re.search(r"image|vision|multi-?modal|content must be a string", said):
+        if shown and re.search(r"image|\bvision|multi-?modal|content must be a string", said):
             self._images = False
             return "The model does not accept these pictures, so pictures are left out."
         return None

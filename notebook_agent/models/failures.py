@@ -31,6 +31,8 @@ class Complaint(ModelError):
     """An error that the server put into words. `said` is all of them, in lower case and without the key."""
 
     said = ""
+    about_form = False
+    """Whether the same request, written another way, might be accepted."""
 
 
 def complaint(
@@ -67,6 +69,7 @@ def complaint(
         step = "Check the key's rights" if status == 403 else "Check the model's options"
         result = Complaint(f"{where} refused the request: {cause}. {step}, or change model.")
     result.said = said
+    result.about_form = result.kind != "overflow" and status in (None, 400, 404, 415, 422, 500)
     return result
 
 

@@ -28,6 +28,8 @@ class MessagesDraft(Draft):
                 self._read(event["index"], event["delta"])
             case "content_block_start":
                 index, block = event["index"], event["content_block"]
+                if self.calls:  # A block also stops when it is cut off, so only the next one proves it whole.
+                    self.complete(self.calls[-1])
                 self._blocks[index], self._words[index] = block, []
                 if block["type"] == "tool_use":
                     self._calls[index] = self.open_call(block.get("id"), block.get("name"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +98,7 @@ class WireModel:
         endpoint, encoder = link.endpoint, link.encoder
         body = encoder.encode(request)
         if endpoint.ollama:
+            await self._learn_window(link)  # It may have been restarted with a smaller one.
             link.guard.check(body, link.window or self._given_window or SMALLEST_WINDOW)
 
         draft = encoder.draft(emit)
@@ -105,7 +107,7 @@ class WireModel:
         try:
             ended = await link.transport.stream(encoder.path, body, draft.feed, stall)
         except Complaint as complaint:
-            if complaint.kind != "overflow" and (change := encoder.adapt(complaint.said, request)):
+            if complaint.about_form and (change := encoder.adapt(complaint.said, request)):
                 raise ModelError(change, "retry", 0.0) from None
             raise
         reply = self._finish(draft, link, ended)
@@ -113,7 +115,8 @@ class WireModel:
         if not link.replied:
             link.replied = True
             if link.window is None and endpoint.provider.self_hosted:
-                await self._learn_window(link)  # The server was down, or had not loaded the model yet.
+                with suppress(ModelError):
+                    await self._learn_window(link)  # Some servers load a model at its first request.
         if endpoint.ollama:
             link.guard.record(body, reply.usage.input)
         return reply
@@ -137,7 +140,7 @@ class WireModel:
         link = _Link(endpoint, loop, transport, encoder, listing, listing.window)
         try:
             await self._learn_window(link)
-        except asyncio.CancelledError:
+        except BaseException:
             await _release(link)
             raise
         if (earlier := self._current(endpoint, loop)) is not None:  # Another request got here first.
