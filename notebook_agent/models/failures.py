@@ -48,6 +48,8 @@ def complaint(
         status = code if isinstance(code, int) and 400 <= code < 600 else None
     provider, where = endpoint.provider, endpoint.shown
 
+    if "tool_use_failed" in said:  # It quotes the model's own words, which must not be read as the server's.
+        return Complaint(f"{where} rejected the call that the model wrote: {cause}.", "retry")
     if status == 413 or _OVERFLOW.search(said) or _over_a_whole_minute(status, headers):
         result = Complaint(f"The request is too long for {model}: {cause}.", "overflow")
     elif status == 402 or _NO_CREDIT.search(said):
@@ -61,7 +63,7 @@ def complaint(
     elif status == 404 or _NO_MODEL.search(said):
         step = f"Run `ollama pull {model}`, or check" if endpoint.ollama else "Check"
         result = Complaint(f"{where} does not serve {model}: {cause}. {step} the model's name and the URL.")
-    elif "tool_use_failed" in said or _is_transient(status, said):
+    elif _is_transient(status, said):
         result = Complaint(f"{where} failed: {cause}.", "retry", _retry_after(headers, said))
     elif status and status < 400:
         result = Complaint(f"{where} redirects elsewhere (HTTP {status}). Set the URL that it points to.")
