@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .agent import Agent
     from .errors import AgentError, SessionError, SettingError, TurnError
-    from .jupyter.extension import current_agent, load_ipython_extension, unload_ipython_extension
+    from .jupyter.extension import current_agent
     from .jupyter.variables import summary
     from .models.scripted import ScriptedModel, call
     from .plugins.files import file_tools
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "agent": "Agent",
     "errors": "AgentError SessionError SettingError TurnError",
-    "jupyter.extension": "current_agent load_ipython_extension unload_ipython_extension",
+    "jupyter.extension": "current_agent",
     "jupyter.variables": "summary",
     "models.scripted": "ScriptedModel call",
     "plugins.files": "file_tools",
@@ -48,8 +48,20 @@ __all__ = [
     "Agent", "AgentError", "Approval", "Decision", "Model", "ModelError", "Output", "Preview", "Scope",
     "ScriptedModel", "Session", "SessionError", "SettingError", "State", "Step", "Stop", "StopReason",
     "Tool", "Turn", "TurnError", "Usage", "call", "current_agent", "current_call", "file_tools",
-    "load_ipython_extension", "rules", "shell_tool", "summary", "tool", "unload_ipython_extension",
+    "rules", "shell_tool", "summary", "tool",
 ]  # fmt: skip
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from .jupyter import extension
+
+    extension.load(shell, lambda *args, **kwargs: __getattr__("Agent")(*args, **kwargs))
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from .jupyter import extension
+
+    extension.unload()
 
 
 def __getattr__(name: str) -> Any:

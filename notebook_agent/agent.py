@@ -96,7 +96,7 @@ class Agent(Engine):
     def resume(self) -> Turn:
         """Go on with the last Turn, after a stop, a failure or a crash, and wait for its end."""
         with jobs.main_thread.waiting():
-            return self.submit("", Brief(resume=self.unfinished())).wait()
+            return self.submit("", self.resumption(Brief())).wait()
 
     def fork(self, path: str | os.PathLike[str], label: str | None = None) -> None:
         """Write the branch that ends at `label` (by default the head) to a new log."""

@@ -27,8 +27,8 @@ def compaction(scope: Scope) -> None:
             await _compact(turn, turn.window)
         if _needed(turn) > turn.window:
             why = (
-                f"The request needs about {_needed(turn):,} tokens when compacted, and the window holds "
-                f"{turn.window:,}. Shorten the prompt or the pins, or use a model with a larger context_window."
+                f"Compacted, the request needs about {_needed(turn):,} tokens, and the window holds "
+                f"{turn.window:,}. Shorten the prompt or the pins, or use a larger context_window."
             )
             raise Stop(StopReason.BUDGET, why, "compaction")
 

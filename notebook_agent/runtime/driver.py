@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import time
 from dataclasses import replace
 
 from ..errors import AgentError, SessionError, SettingError
 from ..session.entries import Delivered, Opened, State, StopReason, Transition
+from ..session.tree import Session
 from ..session.turns import TurnLog
 from . import budget, jobs
 from .inbox import Inbox
@@ -37,6 +39,14 @@ def as_stop(error: BaseException) -> Stop:
     return Stop(StopReason.ERROR, f"A hook or the loop failed: {error!r}")
 
 
+def note_crash(session: Session) -> None:
+    """A Turn with no end, while none runs, was cut short by a crash or a failed write."""
+    last = session.last_turn
+    if last and last.stop_reason is None and last.end == session.head:
+        stop = Stop(StopReason.INTERRUPTED, "The process ended before the Turn did.", "recovery")
+        session.append(ending(stop), sync=True)
+
+
 def chosen_tools(parts: Parts, names: tuple[str, ...] | None) -> Parts:
     if names is None:
         return parts
@@ -52,7 +62,7 @@ class Driver:
     """
 
     def __init__(
-        self, turn: Turn, shared: Shared, inbox: Inbox, registry: Registry, left: list[TurnLog]
+        self, turn: Turn, shared: Shared, inbox: Inbox, registry: Registry, left: set[TurnLog]
     ) -> None:
         self.turn = turn
         self.stopping: Stop | None = None
@@ -78,19 +88,22 @@ class Driver:
     def stop(self, stop: Stop) -> None:
         if not self.stopping:
             self.stopping = stop
+            self.turn.stopping_since = time.time()
             if self._work:
                 self._work.cancel()
 
     async def drive(self) -> Transition:
         self._run = Run(self.live, self._inbox, lambda: self._registry.parts)
+        stop = Stop(StopReason.COMPLETED, "", "model")
         try:
             if not self.stopping:
                 self._work = asyncio.current_task()
                 await self._do()
         except BaseException as error:
-            self.stopping = self.stopping or as_stop(error)
+            stop = as_stop(error)
         self._work = None
-        stop = self.stopping = self.stopping or Stop(StopReason.COMPLETED, "", "model")
+        stop = self.stopping or stop
+        self.stop(stop)
         try:
             await self._run.settle()
             end = ending(stop)
@@ -112,7 +125,6 @@ class Driver:
             session.begin_draft(record.opened.parent or session.root)
             return session.turns[session.append(replace(record.opened, time=0.0)).id]
         if brief.resume:
-            session.move(brief.resume.end)
             return brief.resume
         opened = Opened(message=message.id, earlier=self._inbox.before(message), options=brief.options)
         return session.turns[session.append(opened).id]
@@ -145,9 +157,10 @@ class Driver:
     async def _replay(self) -> bool:
         """True if the record is the whole answer. Otherwise the Turn is ready to go on live."""
         session, live = self._session, self.live
-        replay = Replay(live, self._run, self._brief.records, self._brief.rebuild)
+        replay = Replay(live, self._run, self._brief)
         matches, record = await replay.matches(), replay.record
         if not matches or self._inbox.has_steer:
+            live.opening = False
             session.commit_draft()
             return False
         if record.stop_reason is StopReason.COMPLETED:
@@ -156,7 +169,8 @@ class Driver:
         session.drop_draft()
         self._shared.journal.rename(live.log.id, record.id)
         session.move(record.end)
-        live.log = record
+        live.log, live.opening = record, False
+        note_crash(session)
         live.enter(State.READY, "person", "Resumed.")
         live.enter(State.RUNNING, "loop")
         return False
@@ -165,7 +179,7 @@ class Driver:
         """Tell both sides what another branch left behind, and hand over the replaced Turn's messages."""
         journal, live = self._shared.journal, self.live
         here = set(live.log.lineage())
-        if left := [turn for turn in dict.fromkeys(self._left) if turn not in here]:
+        if left := sorted(self._left - here, key=lambda turn: turn.opened.time):
             things = await jobs.run(lambda: [x for turn in left for x in journal.left_by(turn)], main=False)
             # What an in-kernel tool did before a restart is gone with the kernel.
             lasting = {name for name, tool in self.parts.tools.items() if not tool.in_kernel}

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 from collections import deque
+from dataclasses import replace
 from typing import Self
 
 from ..errors import AgentError, SessionError, SettingError
@@ -12,7 +13,7 @@ from ..session.tree import Session
 from ..session.turns import TurnLog
 from .approval import Approval, Approver, Decision
 from .background import there
-from .driver import Driver, as_stop, chosen_tools, ending
+from .driver import Driver, as_stop, chosen_tools, ending, note_crash
 from .events import Event
 from .inbox import Inbox
 from .journal import Restored
@@ -32,7 +33,7 @@ class Engine:
         self.registry = Registry()
         self._driver: Driver | None = None
         self._waiting: deque[Turn] = deque()
-        self._left: list[TurnLog] = []
+        self._left: set[TurnLog] = set()
         self._task: asyncio.Task[None] | None = None
         self._cancelled: Driver | None = None
         self._closed = False
@@ -111,34 +112,34 @@ class Engine:
         return bool(approval and self._driver and self._driver.live.decide(approval, decision))
 
     @there
-    def unfinished(self) -> TurnLog:
-        """The Turn that a resume would go on with."""
+    def resumption(self, brief: Brief) -> Brief:
+        """The Brief that goes on from the head. From a Step inside a Turn, that is a new branch."""
         self._check_idle("resume")
-        log = self.session.last_turn
+        log, head = self.session.last_turn, self.session.head
+        if log and head != log.end:
+            return replace(brief, records=(log,), until=head)
         if log is None or log.stop_reason is StopReason.COMPLETED:
             raise AgentError("There is nothing to resume: no Turn was left unfinished here.")
-        return log
+        return replace(brief, resume=log)
 
     def branch(self, label: str | None, *, restore: bool = False, force: bool = False) -> Restored | None:
         """Continue after the Turn with this name or id (`NAME:N` for its Step N; None for a new start).
 
         With `restore`, variables and files are put back too; `force` overwrites later changes to them.
         """
-        return self.go_to(self.session.find(label)[1] if label else self.session.root, restore, force)
+        entered = self._move(self.session.find(label)[1] if label else self.session.root)
+        if not restore:
+            return None
+        here = set(self.session.branch())
+        left = sorted(self._left - here, key=lambda turn: turn.opened.time)
+        return self.shared.journal.restore(left, entered, force)
 
-    def undo(self, *, force: bool = False) -> Restored | None:
+    def undo(self, *, force: bool = False) -> Restored:
         """Take back the last Turn, and what it changed. `branch(label, restore=True)` brings it back."""
         if not (last := self.session.last_turn):
             raise AgentError("There is nothing to undo: no Turn leads to the head.")
-        return self.go_to(last.opened.parent or "", True, force)
-
-    def go_to(self, entry: str, restore: bool = False, force: bool = False) -> Restored | None:
-        old, new = self._move(entry)
-        if not restore:
-            return None
-        undo = [turn for turn in dict.fromkeys([*old, *self._left]) if turn not in new]
-        undo.sort(key=lambda turn: turn.opened.time)
-        return self.shared.journal.restore(undo, [turn for turn in new if turn not in old], force)
+        self._move(last.opened.parent or "")
+        return self.shared.journal.restore([last], [], force)
 
     def use(self, plugin: Plugin, name: str | None = None) -> Plugin:
         """Load a plugin, in place of any with its name. It takes effect at the next Step."""
@@ -182,13 +183,17 @@ class Engine:
         self.session.store.close()
 
     @there
-    def _move(self, entry: str) -> tuple[list[TurnLog], list[TurnLog]]:
+    def _move(self, entry: str) -> list[TurnLog]:
+        """Returns the Turns that lead to the new head and did not lead to the old one."""
         self._check_idle("branch")
-        old = self.session.branch()
+        old = self._leave()
         self.session.move(entry)
-        new = self.session.branch()
-        self._left += old[len(_common(old, new)) :]
-        return old, new
+        return [turn for turn in self.session.branch() if turn not in old]
+
+    def _leave(self) -> set[TurnLog]:
+        branch = set(self.session.branch())
+        self._left |= branch
+        return branch
 
     def _check_open(self) -> None:
         if self._closed:
@@ -198,15 +203,7 @@ class Engine:
         self._check_open()
         if self._driver:
             raise AgentError(f"Cannot {verb} while a Turn is running. Wait for it, or stop it first.")
-        self._note_crash()
-
-    def _note_crash(self) -> None:
-        """A Turn with no end, while none runs, was cut short by a crash or a failed write."""
-        last = self.session.last_turn
-        if last and last.stop_reason is None and last.end == self.session.head:
-            why = "The process ended before the Turn did."
-            end = Transition(state=State.FAILED, by="recovery", why=why, stop_reason=StopReason.INTERRUPTED)
-            self.session.append(end, sync=True)
+        note_crash(self.session)
 
     def _queue(self, message: Queued, brief: Brief) -> Turn:
         turn = Turn(message, brief, self._stop)
@@ -241,9 +238,11 @@ class Engine:
         turn = self._waiting[0]
         self.shared.journal.limit = self.shared.settings.undo_megabytes * 2**20
         try:
-            self._note_crash()
+            note_crash(self.session)
             if turn.brief.parent:
                 self._move(turn.brief.parent)
+            elif turn.brief.records:
+                self._leave()
             self._driver = Driver(turn, self.shared, self.inbox, self.registry, self._left)
         except SessionError as error:
             self._drop(turn, as_stop(error))
@@ -268,7 +267,3 @@ class Engine:
                 observer(event)
             except Exception:
                 logging.getLogger("notebook_agent").exception("An observer failed, and was ignored.")
-
-
-def _common(one: list[TurnLog], other: list[TurnLog]) -> list[TurnLog]:
-    return [a for a, b in zip(one, other, strict=False) if a is b]

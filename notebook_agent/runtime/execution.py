@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import AgentError
 from . import jobs
@@ -16,6 +16,7 @@ from .journal import Change, Place
 from .live import LiveTurn
 from .plugins import Proposal
 
+T = TypeVar("T")
 _current: contextvars.ContextVar["RunningCall"] = contextvars.ContextVar("call")
 
 
@@ -51,6 +52,11 @@ def current_call() -> RunningCall:
     if call := _current.get(None):
         return call
     raise AgentError("current_call() works only inside a tool that an agent is running.")
+
+
+def within(call: RunningCall, function: Callable[[], T]) -> T:
+    _current.set(call)
+    return function()
 
 
 def calling_turn() -> LiveTurn | None:

@@ -9,8 +9,11 @@ from ..session.turns import TurnLog
 
 @dataclass(frozen=True, slots=True)
 class Copy:
+    """A `caveat` says what the copy and the fingerprint cannot cover."""
+
     size: int
     restore: Callable[[], None]
+    caveat: str = ""
 
 
 class Place(Protocol):
@@ -23,7 +26,7 @@ class Place(Protocol):
         """Equal for equal content; None if that cannot be told."""
 
     def copy(self, limit: int) -> Copy | str:
-        """A copy of at most `limit` bytes, or the reason why there is none."""
+        """A copy of at most `limit` bytes, or the reason why there is none. It follows `fingerprint`."""
 
 
 @dataclass(slots=True)
@@ -39,6 +42,10 @@ class Change:
     @property
     def is_real(self) -> bool:
         return self.print is None or self.print != self.other_print
+
+    @property
+    def caveat(self) -> str:
+        return self.other.caveat if isinstance(self.other, Copy) else ""
 
     def stands(self) -> bool:
         return self.print is not None and self.place.fingerprint() == self.print
@@ -68,7 +75,8 @@ class Journal:
         self._size = 0
 
     def before(self, place: Place) -> Change:
-        return Change(place, place.copy(self.limit), place.fingerprint())
+        fingerprint = place.fingerprint()
+        return Change(place, place.copy(self.limit), fingerprint)
 
     def after(self, turn: str, call: str, changes: Iterable[Change]) -> list[Change]:
         """Record a call's changes, and return those that made a difference."""
@@ -79,7 +87,7 @@ class Journal:
             change.print = change.place.fingerprint()
             if change.is_real:
                 real.append(change)
-            else:
+            elif not change.caveat:
                 change.other = "unchanged"
             first = known.get(change.place.label)
             if first and first.is_real:
@@ -100,7 +108,12 @@ class Journal:
     def stands(self, turn: TurnLog) -> bool:
         """Whether the Turn ran in this process, and all that it touched is still as it left it."""
         changes = self._turns.get(turn.id)
-        return changes is not None and all(not c.undone and c.stands() for c in changes.values())
+        return changes is not None and all(
+            not change.undone and not change.caveat and change.stands() for change in changes.values()
+        )
+
+    def touched(self, turn: TurnLog) -> set[str]:
+        return set(self._turns.get(turn.id, ()))
 
     def left_by(self, turn: TurnLog) -> list[str]:
         changes = self._turns.get(turn.id, {})
@@ -124,6 +137,8 @@ class Journal:
         report = Restored()
         for turn, undone in [*((turn, True) for turn in reversed(undo)), *((turn, False) for turn in redo)]:
             for label, change in self._turns.get(turn.id, {}).items():
+                if change.caveat:
+                    report.skipped.append(f"any change inside {label} ({change.caveat})")
                 if change.is_real and change.undone != undone:
                     if reason := self._swap(change, force):
                         report.skipped.append(f"{label} ({reason})")

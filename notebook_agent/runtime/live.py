@@ -52,7 +52,10 @@ class Shared:
 
 
 class LiveTurn:
-    """Hooks get this. Its methods are for the background thread, where hooks run."""
+    """Hooks get this. Its methods are for the background thread, where hooks run.
+
+    `opening` is true until the Turn's first request goes out.
+    """
 
     def __init__(self, shared: Shared, log: TurnLog, asking: Asking, on_main: bool) -> None:
         self.shared = shared
@@ -65,6 +68,7 @@ class LiveTurn:
         self.approval: Approval | None = None
         self.sandbox: Sandbox | None = None
         self.awaited = asyncio.Event()
+        self.opening = len(log.entries) == 1
         self.on_state: Callable[[], None] = lambda: None
         self._model: Model | None = None
 
@@ -94,7 +98,7 @@ class LiveTurn:
 
     def tell(self, source: str, text: str, data: dict[str, Any] | None = None) -> None:
         """Say something to the model. Never put a tool's output here: it would read as the person's."""
-        self.session.append(Told(source=source, text=redact(text), data=data or {}))
+        self.session.append(Told(source=source, text=redact(text), data=data or {}, leading=self.opening))
 
     def notice(self, source: str, text: str) -> None:
         """Say something to the person."""

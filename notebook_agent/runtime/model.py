@@ -45,6 +45,8 @@ class ModelError(AgentError):
 
 
 class Model(Protocol):
+    """A model may also have `async prepare(emit)`, called before each Step, and `price(usage)` in dollars."""
+
     @property
     def name(self) -> str:
         """What the person is shown, such as `deepseek:NAME`."""

@@ -98,7 +98,7 @@ class Scope:
         self.parts.sections.append(text)
 
     def before_step(self, hook: BeforeStep) -> BeforeStep:
-        """hook(turn) runs before each request."""
+        """hook(turn) runs before each request. The plugin loaded last goes first."""
         return _added(self.parts.before_step, hook)
 
     def request_error(self, hook: RequestError) -> RequestError:

@@ -9,6 +9,7 @@ from ..session.entries import Decided
 from ..session.turns import CallLog
 from . import jobs
 from .approval import Approval, plain_preview
+from .execution import RunningCall, within
 from .live import LiveTurn, settled
 from .plugins import Parts, Proposal
 from .redact import redact_known
@@ -91,8 +92,9 @@ class Policy:
         """A preview may read files, so it runs on a worker. If it fails, the call would fail too."""
         if not (preview := proposal.tool.preview):
             return None
+        call = RunningCall(proposal.id, 0, self._turn)
         try:
-            return await jobs.run(lambda: preview(proposal.arguments), main=False)
+            return await jobs.run(lambda: within(call, lambda: preview(proposal.arguments)), main=False)
         except Exception as error:
             raise Refused(f"Not run: {error}", invalid=True) from None
 

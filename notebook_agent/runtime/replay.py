@@ -1,7 +1,6 @@
 """Replays a recorded Turn as a draft: its replies are copied, and its checkable calls run again."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -22,6 +21,7 @@ from .live import LiveTurn
 from .results import digest
 from .run import Run
 from .tools import Tool
+from .turn import Brief
 
 
 def outcome(result: Result | None) -> object:
@@ -36,19 +36,21 @@ def _history(turn: TurnLog) -> list[object]:
 
 
 class Replay:
-    """`records` answer the same prompt at the same place, the best first. `rebuild` runs their Python."""
+    """The Brief's records answer the same prompt at the same place, the best first."""
 
-    def __init__(self, turn: LiveTurn, run: Run, records: Sequence[TurnLog], rebuild: bool) -> None:
-        self.record = records[0]
+    def __init__(self, turn: LiveTurn, run: Run, brief: Brief) -> None:
+        self.record = brief.records[0]
         self._turn = turn
         self._run = run
-        self._others = records[1:]
-        self._rebuild = rebuild
+        self._others = brief.records[1:]
+        self._brief = brief
 
     async def matches(self) -> bool:
         """False from the first result that differs; the draft then holds all up to that result."""
         position = 1
         while position < len(self.record.entries):
+            if self.record.entries[position - 1].id == self._brief.until:
+                return False
             entry = self.record.entries[position]
             position += 1
             if not isinstance(entry, Result):
@@ -62,7 +64,8 @@ class Replay:
                     )
                     return False
                 self.record = other
-                position = other.entries.index(other.story.calls[entry.call].result) + 1  # type: ignore[arg-type]
+                result = other.story.calls[entry.call].result
+                position = 1 + next(i for i, later in enumerate(other.entries) if later is result)
         return True
 
     def _copy(self, entry: AnyEntry) -> None:
@@ -105,8 +108,10 @@ class Replay:
 
     def _is_checkable(self, recorded: CallLog, tool: Tool | None) -> bool:
         assert recorded.intent
+        if self._brief.until:
+            return False
         if tool and tool.in_kernel:
-            return self._rebuild
+            return self._brief.rebuild
         if recorded.intent.effect or (tool and not tool.read_only):
             return False
         read = self._resource(recorded)

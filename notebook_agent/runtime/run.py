@@ -124,12 +124,14 @@ class Run:
         if (setup.system, setup.tools) != (session.context.setup.system, session.context.setup.tools):
             session.append(setup)
         if prepare := getattr(turn.model, "prepare", None):
-            await prepare()
-        for hook in self.parts.before_step:
+            await prepare(turn.shared.emit)
+        # Newest first, so that compaction sees what the other hooks added.
+        for hook in reversed(self.parts.before_step):
             await settled(hook(turn))
         budget.reserve(turn, session.context.tokens + self._inbox.tokens)
         self._inbox.deliver()
         session.sync()
+        turn.opening = False
 
         context, model, emit = session.context, turn.model, turn.shared.emit
         tokens, ids, started = context.tokens, CallIds(context.call_ids), time.time()

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ class Brief:
     scope    plugins for this Turn alone; `tools` keeps only the tools with those names
     carry    recorded messages to deliver again, as this Turn replaces the one that had them
     records  Turns to replay, the best first; `rebuild` runs their Python again
+    until    copy the first record only up to this entry, unchecked, and go on live
     stay     leave the head where it is if the replay matches
     resume   the unfinished Turn to go on with
     """
@@ -37,6 +39,7 @@ class Brief:
     carry: tuple[str, ...] = ()
     records: tuple[TurnLog, ...] = ()
     rebuild: bool = True
+    until: str | None = None
     stay: bool = False
     resume: TurnLog | None = None
     asking: Asking = "stdin"
@@ -55,6 +58,8 @@ class Turn:
         self.ended: concurrent.futures.Future[Transition] = concurrent.futures.Future()
         self.ended.set_running_or_notify_cancel()
         self.awaited = False
+        self.began = time.time()
+        self.stopping_since = float("inf")
         self._stop = stop
 
     @property

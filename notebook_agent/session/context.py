@@ -97,6 +97,8 @@ class Context:
                 self._deliver(entry.messages)
             case Told() if entry.text:
                 self._add(UserMessage(entry.text, entry.id))
+                if entry.leading and len(self._messages) > 1 and self.survives_summary(self._messages[-2]):
+                    self._messages[-2:] = reversed(self._messages[-2:])
             case Setup():
                 self.setup = entry
                 tools = [(tool.name, tool.description, tool.parameters) for tool in entry.tools]

@@ -169,12 +169,16 @@ class Setup(Entry):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Told(Entry):
-    """The harness tells the model something. `data` is for the plugin that wrote it."""
+    """The harness tells the model something. `data` is for the plugin that wrote it.
+
+    A `leading` one is shown to the model before the Turn's prompt, which has not been sent yet.
+    """
 
     type: Literal["told"] = "told"
     source: str
     text: str
     data: dict[str, Any] = field(default_factory=dict)
+    leading: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,5 @@
+"""The `notebook-agent` command."""
+
+from .main import main
+
+__all__ = ["main"]

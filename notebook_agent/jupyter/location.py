@@ -1,0 +1,121 @@
+"""Finds the notebook that this kernel runs, and so its log. It never guesses between two."""
+
+import os
+import secrets
+import time
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import SessionError
+from ..session.fork import write
+from ..session.tree import Session
+from .syntax import whole_cell
+
+SUFFIX = ".agent.jsonl"
+
+
+@dataclass(frozen=True)
+class Location:
+    """`cells` are the saved notebook's code cells, as ids and sources."""
+
+    folder: Path
+    log: Path
+    cells: list[tuple[str | None, str]] = field(default_factory=list)
+    remark: str = ""
+
+    def cell_id(self, source: str) -> str | None:
+        """For front ends that send no id: that of the one saved cell with this source."""
+        ids = [id for id, saved in self.cells if saved.strip() == source.strip()]
+        return ids[0] if len(ids) == 1 else None
+
+
+def _cells(notebook: Path) -> list[tuple[str | None, str]]:
+    from nbformat import reader
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            cells = reader.reads(notebook.read_text(encoding="utf-8-sig")).cells
+            return [(cell.get("id"), cell.source) for cell in cells if cell.cell_type == "code"]
+    except Exception:
+        return []
+
+
+def locate(shell: Any, source: str, cell: str | None, interactive: bool) -> Location:
+    folder = Path(shell.starting_dir)
+    space = shell.user_ns
+    for named in (
+        space.get("__vsc_ipynb_file__"),
+        space.get("__session__"),
+        os.environ.get("JPY_SESSION_NAME"),
+    ):
+        if isinstance(named, str) and named.endswith(".ipynb"):
+            notebook = Path(named) if Path(named).is_absolute() else folder / Path(named).name
+            cells = _cells(notebook)
+            # A headless run may have inherited the name from the kernel that started it.
+            if notebook.is_file() and (interactive or _holds(cells, source, None)):
+                return _beside(notebook, cells)
+    if not hasattr(shell, "kernel"):
+        return _fresh(folder, "")
+    saved = {path: _cells(path) for path in sorted(folder.glob("*.ipynb"))}
+    found = [path for path, cells in saved.items() if _holds(cells, source, cell)]
+    if len(found) > 1:
+        ran = [text for text in shell.history_manager.input_hist_raw if text.strip()]
+        found = [path for path in found if all(_holds(saved[path], text, None) for text in ran)] or found
+    if len(found) > 1 and (logged := [path for path in found if not _is_output(path)]):
+        found = logged
+    if len(found) == 1:
+        return _beside(found[0], saved[found[0]])
+    why = (
+        f"{' and '.join(path.name for path in found)} all hold this cell"
+        if found
+        else "no saved one holds this cell"
+    )
+    return _fresh(folder, f"The notebook cannot be told for certain ({why}), so this is a new session.")
+
+
+def _holds(cells: list[tuple[str | None, str]], source: str, cell: str | None) -> bool:
+    if cell and any(id == cell for id, _ in cells):
+        return True
+    return not cell and any(saved.strip() == source.strip() for _, saved in cells)
+
+
+def _is_output(notebook: Path) -> bool:
+    """nbconvert's own copy of a notebook that it ran."""
+    return notebook.name.endswith(".nbconvert.ipynb")
+
+
+def _fresh(folder: Path, remark: str) -> Location:
+    return Location(
+        folder, folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}{SUFFIX}", [], remark
+    )
+
+
+def _beside(notebook: Path, cells: list[tuple[str | None, str]]) -> Location:
+    return Location(notebook.parent, notebook.with_name(notebook.stem + SUFFIX), cells)
+
+
+def adopt_history(location: Location) -> str:
+    """Give a renamed or copied notebook a copy of the log that recorded its cells. Returns a remark."""
+    prompts = {id: source for id, source in location.cells if id and whole_cell(source)}
+    if location.log.exists() or not prompts:
+        return ""
+    best: tuple[int, float, Session, Path] | None = None
+    for path in location.folder.glob(f"*{SUFFIX}"):
+        try:
+            data = path.read_bytes()
+            if not any(id.encode() in data for id in prompts):
+                continue
+            session = Session.read(path)
+        except (OSError, SessionError):
+            continue
+        turns = session.turns.values()
+        shared = {t.cell for t in turns if t.cell in prompts and t.prompt.text.strip() in prompts[t.cell]}
+        if shared and (best is None or (len(shared), path.stat().st_mtime) > best[:2]):
+            best = (len(shared), path.stat().st_mtime, session, path)
+    if best is None:
+        return ""
+    session, source = best[2:]
+    write(session, session.entries.values(), location.log)
+    return f"This notebook's cells were recorded in {source.name}, so that history was copied."

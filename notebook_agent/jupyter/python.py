@@ -1,0 +1,173 @@
+"""The `python` and `inspect` tools, which work on the notebook's live variables."""
+
+import ast
+import asyncio
+import builtins
+import contextlib
+import difflib
+import functools
+import inspect
+import io
+import itertools
+import linecache
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+from ..errors import AgentError
+from ..runtime.execution import current_call
+from ..runtime.journal import Change
+from ..runtime.tools import Output, Tool, tool
+from .capture import Capture
+from .checkpoints import ABSENT, Variable
+from .history import short_trace
+from .names import Names, reachable
+from .variables import detail, is_a, is_array, is_frame, no_such_variable, user_names
+
+NO_OUTPUT = "Ran with no output. Print a value to see it."
+_numbers = itertools.count(1)
+
+
+def kernel_tools(shell: Any) -> list[Tool]:
+    @tool(in_kernel=True, code=("code", "python"))
+    def python(code: str) -> Output:
+        """Run Python in the user's notebook, where their variables exist. Returns what it prints."""
+        return run_code(shell, code)
+
+    @tool(name="inspect", read_only=True, in_kernel=True)
+    def look(name: str) -> Output:
+        """Show a variable's type and first values."""
+        if name not in shell.user_ns:
+            raise AgentError(f"{no_such_variable(name, user_names(shell))} For an expression, use python.")
+        value = shell.user_ns[name]
+        if is_a(value, "matplotlib.figure", "Figure"):
+            value.savefig(picture := io.BytesIO(), format="png")
+            return Output("[figure shown]", (("image/png", picture.getvalue()),))
+        return Output(detail(name, shell.user_ns))
+
+    return [python, look]
+
+
+def run_code(shell: Any, code: str) -> Output:
+    call, space = current_call(), shell.user_ns
+    try:
+        source = shell.transform_cell(code)
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        call.changed([])
+        return Output(short_trace(error), failed=True)
+    (names := Names()).visit(tree)
+    before = {name: space[name] for name in user_names(shell)}
+    touched = sorted(n for n in reachable(names.inputs, space) | names.written if n in before)
+    checkpoints = {name: call.checkpoint(Variable(space, name)) for name in touched}
+    shapes = {name: _shape(before[name]) for name in touched}
+    capture, failure = Capture(shell, call.progress), ""
+    try:
+        with capture.active(), _no_stdin(), shell.builtin_trap:
+            try:
+                _execute(shell, source, tree)
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
+                failure = short_trace(error) + _hint(error, [before[name] for name in touched], before)
+            finally:
+                # This is what makes matplotlib show its figures.
+                shell.events.trigger("post_execute")
+    finally:
+        for name in (before.keys() | set(user_names(shell))) - checkpoints.keys():
+            old = before.get(name, ABSENT)
+            if old is not space.get(name, ABSENT) or name in names.written:
+                place = Variable(space, name)
+                checkpoints[name] = Change(place, place.binding(old), ("was", id(old)))
+                shapes[name] = _shape(old)
+        changed = {id(change) for change in call.changed(checkpoints.values())}
+    described = [
+        f"{name}: {_change(shapes[name], space.get(name, ABSENT))}"
+        for name in sorted(checkpoints)
+        if id(checkpoints[name]) in changed and not inspect.ismodule(space.get(name))
+    ]
+    if len(described) > 12:
+        described[12:] = [f"and {len(described) - 12:,} more variables"]
+    text = "\n".join(filter(None, [capture.text.rstrip("\n"), failure])) or NO_OUTPUT
+    return Output(text, tuple(capture.displays), tuple(described), failed=bool(failure))
+
+
+def _execute(shell: Any, source: str, tree: ast.Module) -> None:
+    name = f"<agent-{next(_numbers)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    last = tree.body[-1] if tree.body else None
+    shows = isinstance(last, ast.Expr) and not source.rstrip().endswith(";")
+    parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
+    if shows and isinstance(last, ast.Expr):
+        parts = [(ast.Module(tree.body[:-1], []), "exec"), (ast.Expression(last.value), "eval")]
+    compiled = [
+        compile(part, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True) for part, mode in parts
+    ]
+    for code in compiled:
+        value = eval(code, shell.user_global_ns, shell.user_ns)
+        if code.co_flags & inspect.CO_COROUTINE:
+            value = _await(value)
+    if value is not None:
+        data, metadata = shell.display_formatter.format(value)
+        shell.display_pub.publish(data, metadata)
+
+
+@functools.cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.new_event_loop()
+
+
+def _await(work: Coroutine[Any, Any, Any]) -> Any:
+    """The kernel's loop is paused under this job, so top-level await gets a loop of its own."""
+    outer, loop = asyncio._get_running_loop(), _own_loop()
+    asyncio._set_running_loop(None)
+    task = loop.create_task(work)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        if task.cancel():
+            loop.run_until_complete(asyncio.wait([task], timeout=1))
+        asyncio._set_running_loop(outer)
+
+
+@contextlib.contextmanager
+def _no_stdin() -> Iterator[None]:
+    def refuse(prompt: object = "") -> str:
+        raise EOFError("Agent code cannot read input. Ask the user in your reply.")
+
+    original, builtins.input = builtins.input, refuse
+    try:
+        yield
+    finally:
+        builtins.input = original
+
+
+def _hint(error: BaseException, touched: list[Any], variables: dict[str, Any]) -> str:
+    """The nearest real name, for a guessed variable or column."""
+    if isinstance(error, NameError) and error.name:
+        close = difflib.get_close_matches(error.name, variables)
+        return f"\nDid you mean {' or '.join(close)}?" if close else ""
+    if isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
+        columns = [str(column) for value in touched if is_frame(value) for column in value.columns[:1000]]
+        close = difflib.get_close_matches(str(error)[:100].rpartition(": ")[2].strip("'\""), columns, 3, 0.4)
+        return f"\nThe nearest columns are {', '.join(map(repr, close))}." if close else ""
+    return ""
+
+
+def _shape(value: Any) -> dict[str, int] | None:
+    """Counts by unit; None for a name that is not bound."""
+    if value is ABSENT:
+        return None
+    if is_frame(value):
+        return dict(zip(("rows", "columns"), value.shape, strict=True))
+    if is_array(value) and value.shape:
+        return {"rows": value.shape[0]}
+    return {"items": len(value)} if type(value) in (list, dict, set, tuple) else {}
+
+
+def _change(old: dict[str, int] | None, value: Any) -> str:
+    new = _shape(value)
+    if new is None:
+        return "deleted"
+    if old is None:
+        sizes = ", ".join(f"{n:,} {unit}" for unit, n in new.items())
+        return f"new {type(value).__name__}" + (f" ({sizes})" if sizes else "")
+    moves = [f"{old[unit]:,} → {n:,} {unit}" for unit, n in new.items() if old.get(unit, n) != n]
+    return ", ".join(moves) or "changed"
