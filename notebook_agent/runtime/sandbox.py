@@ -13,6 +13,8 @@ class Command:
 
 
 class Sandbox(Protocol):
+    """Both methods are called on a worker thread, so they may block."""
+
     def unavailable(self) -> str:
         """Why commands cannot be confined here; empty if they can."""
 
