@@ -89,6 +89,14 @@ def _guarded(root: Path) -> Iterator[tuple[Path, Access]]:
                 yield target, "none"
         elif (entry.name == ".git" or is_log_name(entry.name)) and not entry.is_symlink():
             yield Path(entry.path), "read"
+        elif _is_socket(entry):
+            yield Path(entry.path), "none"
+
+
+def _is_socket(entry: os.DirEntry[str]) -> bool:
+    with contextlib.suppress(OSError):
+        return not (entry.is_symlink() or entry.is_file() or entry.is_dir()) and Path(entry).is_socket()
+    return False
 
 
 def _sockets() -> Iterator[Path]:

@@ -15,7 +15,8 @@ from .reach import Access, access_to, environment, reach
 TMP = Path("/tmp")
 # Root would otherwise keep the right to undo the mounts.
 _ISOLATED = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
-_DEVICES = ["--dev", "/dev", "--proc", "/proc"]
+# Bubblewrap does not wait for its own init, which stays a zombie in a container that reaps none.
+_INIT = ["--as-pid-1", "/bin/sh", "-c", '"$@"; exit', "sandbox"]
 _PROFILE = """(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read file-read* ipc-posix-sem ipc-posix-shm pseudo-tty)
@@ -49,7 +50,11 @@ class SystemSandbox:
         if self._mac:
             options, env["TMPDIR"] = seatbelt_options({**plan, scratch: "write"}), str(scratch)
         else:
-            options, env["TMPDIR"] = [*bubblewrap_options(plan, scratch), "--chdir", str(folder)], str(TMP)
+            options, env["TMPDIR"] = ["--chdir", str(folder), *bubblewrap_options(plan, scratch)], str(TMP)
+        # Programs expect to write under the home folder.
+        env |= {
+            f"XDG_{kind}_HOME": f"{env['TMPDIR']}/.{kind.lower()}" for kind in ("CACHE", "CONFIG", "DATA")
+        }
         return Command([self._program, *options, *command.argv], env)
 
     def close(self) -> None:
@@ -62,7 +67,7 @@ class SystemSandbox:
             if sys.platform == "linux":
                 return "bubblewrap is not installed. Run `apt install bubblewrap`, and restart the kernel."
             return "this system has neither bubblewrap nor sandbox-exec."
-        options = seatbelt_options({}) if self._mac else [*_ISOLATED, *_DEVICES]
+        options = seatbelt_options({}) if self._mac else bubblewrap_options({}, TMP)
         try:
             trial = [self._program, *options, "/bin/sh", "-c", ":"]
             subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True)
@@ -73,7 +78,7 @@ class SystemSandbox:
 
 
 def bubblewrap_options(plan: Mapping[Path, Access], scratch: Path) -> list[str]:
-    mounts: dict[Path, list[str]] = {}
+    mounts = {Path("/dev"): ["--dev"], Path("/proc"): ["--proc"]}
     for path, access in plan.items():
         if access != "none":
             mounts[path] = ["--bind" if access == "write" else "--ro-bind", str(path)]
@@ -92,7 +97,7 @@ def bubblewrap_options(plan: Mapping[Path, Access], scratch: Path) -> list[str]:
     sealed = [
         word for path, mount in mounts.items() if mount == ["--tmpfs"] for word in ("--remount-ro", str(path))
     ]
-    return [*_ISOLATED, *_DEVICES, *options, *sealed]
+    return [*_ISOLATED, *options, *sealed, *_INIT]
 
 
 def seatbelt_options(plan: Mapping[Path, Access]) -> list[str]:

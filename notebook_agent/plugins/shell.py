@@ -31,9 +31,10 @@ UNATTENDED = {
 }
 _JOB = re.compile(r"\s*job (\d{1,9})( stop)?\s*")
 _REFUSED = re.compile(
-    "Read-only file system|Permission denied|not permitted|resource busy|is unreachable|resolution|resolve host"
+    "Read-only file system|Permission denied|not permitted|resource busy"
+    "|is unreachable|name resolution|resolve host"
 )
-SANDBOX_HINT = "[The sandbox has no network, hides credentials, and writes only in this folder and $TMPDIR.]"
+SANDBOX_HINT = "[The sandbox has no network or credentials, and writes only in this folder and $TMPDIR.]"
 
 
 def shell_tool(folder: StrPath = ".") -> Plugin:
