@@ -2,7 +2,10 @@ import os
 
 import pytest
 
+from notebook_agent import SettingError
+from notebook_agent.models import local
 from notebook_agent.models.providers import PROVIDERS
+from tests.support.needs import lacking
 from tests.support.server import Server
 
 
@@ -24,3 +27,14 @@ def no_real_settings(tmp_path_factory):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def small():
+    """The name of a real model that is small enough for tests, fetched into the usual cache."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        local.fetch(name)
+    except SettingError as error:
+        lacking(str(error))
+    return name

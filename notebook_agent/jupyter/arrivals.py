@@ -68,7 +68,8 @@ class Arrivals:
         self._from_top = arrival.from_top or "load_ext notebook_agent" in request.code
         return arrival
 
-    def finish(self) -> None:
+    def finish(self, *_: object) -> None:
+        """A cell has ended."""
         self._finished = time.time()
 
     def leave_top(self) -> None:

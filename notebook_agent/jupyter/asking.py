@@ -127,6 +127,7 @@ class Showing:
 
     def __init__(self, command: Command, front: Front, work: Workspace, brief: Brief) -> None:
         self._engine = engine = work.engine
+        self._history = work.awareness.history
         self._show = front.outlet() if front.arrival else None
         self._timeline: Timeline | None = None
         self._messages: list[Queued] = []
@@ -152,6 +153,9 @@ class Showing:
     @background.there
     def _finish(self) -> None:
         turn, session = self.held.turn, self._engine.session
+        if turn.replayed and not turn.brief.stay:
+            # The recorded Turn has told the model about the cells above this one.
+            self._history.told()
         try:
             left = [(message, "withdrawn") for message in self._messages if message.id in session.withdrawn]
             left += [(message, "parked for the next Turn") for message in self._engine.inbox.waiting]

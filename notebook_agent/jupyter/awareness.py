@@ -70,7 +70,7 @@ class Awareness:
 
     def __init__(self, shell: Any, history: History) -> None:
         self._shell = shell
-        self._history = history
+        self.history = history
         self._briefed: tuple[LiveTurn | None, int] = (None, 0)
         self._attached: set[str] = set()
         self.prepared: tuple[str, Briefing] | None = None
@@ -83,7 +83,7 @@ class Awareness:
 
     def brief(self, prompt: str, branch: list[TurnLog], window: int, attach: Iterable[str]) -> Briefing:
         """What differs from what the branch has told the model."""
-        room, history = cap(window), self._history
+        room, history = cap(window), self.history
         sections: list[str] = []
         data: dict[str, Any] = {}
         lines, data["variables"] = self._variables(prompt, known_variables(branch), 2 * room)
@@ -115,12 +115,13 @@ class Awareness:
         known = known_variables(list(record.lineage())[:0:-1])
         code = _names_in(record)
         ignore = ignore | (code.written - code.inputs)
+        errors = [told.data["error"] for told in _told(record) if "error" in told.data]
+        if errors[0] != self._error_digest() if errors else self.history.failure_is_new:
+            return "The last error"
         for told in _told(record):
             if told.time > first_reply and not told.leading:
                 break
             known |= _field(told, "variables")
-            if told.data.get("error", self._error_digest()) != self._error_digest():
-                return "The last error"
             for name, was in _field(told, "attached").items():
                 if name not in ignore and (name not in space or digest(detail(name, space)) != was):
                     return f"`{name}`"
@@ -130,7 +131,7 @@ class Awareness:
         return ""
 
     def _error_digest(self) -> str:
-        failure = self._history.failure
+        failure = self.history.failure
         return digest(failure.source.strip() + failure.message) if failure else ""
 
     def _variables(self, prompt: str, known: dict[str, str], room: int) -> tuple[list[str], dict[str, str]]:
@@ -169,7 +170,7 @@ class Awareness:
             briefing = await jobs.run(lambda: self.brief(prompt.text, branch, window, attach), main=True)
         else:
             return
-        self._history.told()
+        self.history.told()
         if briefing.text:
             turn.tell(SOURCE, briefing.text, briefing.data)
 

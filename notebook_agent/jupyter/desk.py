@@ -104,7 +104,8 @@ class Desk:
         session, [text] = self.work.session, redact_known(command.text)
         start = start_of(command, front, self.work) or session.head
         if delivery := background.there(recorded_message)(session, text, front.cell, start):
-            front.show(message_state(delivery.message, f"delivered at Step {delivery.step}"))
+            again = "" if front.queued else ". To send it again, use a new cell"
+            front.show(message_state(delivery.message, f"delivered at Step {delivery.step}{again}"))
         return delivery is not None
 
     def _ask(self, command: Command, front: Front) -> None:

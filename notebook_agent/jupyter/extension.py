@@ -23,6 +23,9 @@ def load(shell: Any, make_agent: Callable[..., Any]) -> None:
     if kernel := Kernel.find(shell):
         gate = Gate(kernel)
         _undo.callback(kernel.remove)
+        # The cell that is loading the extension does not pass through the gate.
+        shell.events.register("post_run_cell", gate.arrivals.finish)
+        _undo.callback(shell.events.unregister, "post_run_cell", gate.arrivals.finish)
     magics = AgentMagics(shell, gate, make_agent)
     shell.register_magics(magics)
     _undo.callback(_unregister, shell, magics)

@@ -43,7 +43,7 @@ class History:
         if not result.success:
             self._record(result)
         elif self.failure and self.failure.cell and self.failure.cell == result.info.cell_id:
-            self.failure = None
+            self.failure, self.failure_is_new = None, False
 
     def told(self) -> None:
         self.cells.clear()

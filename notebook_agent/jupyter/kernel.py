@@ -52,7 +52,7 @@ class Outlet:
     """One output of one cell, which any thread can replace, even before the cell's turn has come."""
 
     def __init__(self, kernel: "Kernel", request: Request) -> None:
-        self._kernel, self._parent = kernel, request.message
+        self._kernel, self._request = kernel, request
         self._id: str | None = None
         self._lock = threading.Lock()
 
@@ -61,10 +61,13 @@ class Outlet:
             kind = "update_display_data" if self._id else "display_data"
             self._id = self._id or uuid.uuid4().hex
             content = {"data": bundle, "metadata": {}, "transient": {"display_id": self._id}}
-            self._kernel.send(kind, content, self._parent)
+            if kind == "display_data" or self._request.interactive:
+                self._kernel.send(kind, content, self._request.message)
+            else:
+                self._kernel.update_headless(content)
 
     def clear_cell(self) -> None:
-        self._kernel.send("clear_output", {"wait": False}, self._parent)
+        self._kernel.send("clear_output", {"wait": False}, self._request.message)
 
 
 class Kernel:
@@ -73,6 +76,7 @@ class Kernel:
         self._stream = kernel.shell_stream
         self._ours: set[str] = set()
         self._busy_with: Message | None = None
+        self._updates: list[dict[str, Any]] = []
         self._lock = threading.Lock()
         self._undo: list[Callable[[], object]] = []
 
@@ -105,6 +109,13 @@ class Kernel:
 
     def send(self, kind: str, content: dict[str, Any], parent: Message) -> None:
         self._kernel.session.send(self._kernel.iopub_socket, kind, content, parent=parent["header"])
+
+    def update_headless(self, content: dict[str, Any] | None = None) -> None:
+        """A headless runner hears only the cell that it is running, so updates go with that or the next."""
+        with self._lock:
+            self._updates += [content] if content else []
+            while self._updates and self._busy_with:
+                self.send("update_display_data", self._updates.pop(0), self._busy_with)
 
     def listen(self, comm: str, on: bool) -> None:
         (self._ours.add if on else self._ours.discard)(comm)
@@ -139,6 +150,7 @@ class Kernel:
             if silent or not request or threading.current_thread() is not threading.main_thread():
                 return await run()
             self._busy_with = request.message
+            self.update_headless()
             try:
                 return await execute(request, run)
             finally:

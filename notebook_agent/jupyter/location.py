@@ -31,15 +31,20 @@ class Location:
         return ids[0] if len(ids) == 1 else None
 
 
-def _cells(notebook: Path) -> list[tuple[str | None, str]]:
-    from nbformat import reader
+def _read(notebook: Path) -> Any:
+    """A file that is no notebook counts as an empty one."""
+    from nbformat import reader, v4
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            cells = reader.reads(notebook.read_text(encoding="utf-8-sig")).cells
-            return [(cell.get("id"), cell.source) for cell in cells if cell.cell_type == "code"]
+            return reader.reads(notebook.read_text(encoding="utf-8-sig"))
     except Exception:
-        return []
+        return v4.new_notebook()
+
+
+def _cells(notebook: Path) -> list[tuple[str | None, str]]:
+    cells = _read(notebook).get("cells", ())
+    return [(cell.get("id"), cell.get("source", "")) for cell in cells if cell.get("cell_type") == "code"]
 
 
 def locate(shell: Any, source: str, cell: str | None, interactive: bool) -> Location:
@@ -82,8 +87,9 @@ def _holds(cells: list[tuple[str | None, str]], source: str, cell: str | None) -
 
 
 def _is_output(notebook: Path) -> bool:
-    """nbconvert's own copy of a notebook that it ran."""
-    return notebook.name.endswith(".nbconvert.ipynb")
+    """Whether this is the copy that nbconvert or papermill makes of a notebook that it runs."""
+    source = _read(notebook).get("metadata", {}).get("papermill", {}).get("input_path") or notebook
+    return notebook.name.endswith(".nbconvert.ipynb") or Path(source).name != notebook.name
 
 
 def _fresh(folder: Path, remark: str) -> Location:

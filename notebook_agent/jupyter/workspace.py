@@ -112,8 +112,10 @@ class Workspace:
         name = log.name if log.parent == self.location.folder else str(log)
         if self.session.turns:
             return f"Continuing the session in {name}."
-        hidden = "Git ignores it; `git add -f` or an export" if in_repository(log) else "A copy or an export"
-        return f"The session is kept in {name}, private to you, even after Clear Outputs. {hidden} shares it."
+        hidden = "Git ignores it, but `git add -f` or an export" if in_repository(log) else "An export"
+        return (
+            f"The session is in {name}: only you can read it, and Clear Outputs keeps it. {hidden} shares it."
+        )
 
     def _left_over(self) -> list[str]:
         remarks = []

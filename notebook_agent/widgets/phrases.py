@@ -66,7 +66,7 @@ def state(status: Transition, approval: Approval | None = None) -> str:
     if status.stop_reason:
         return ENDINGS[status.stop_reason]
     if approval:
-        return "⏸ Waiting for you"
+        return "◆ Waiting for you"
     return "○ Queued" if status.state is State.READY else "● Running"
 
 

@@ -135,7 +135,7 @@ class Timeline:
 
     def _running(self, step: Step) -> str:
         approval = self._turn.approval
-        parts = [f"<p>Step {step.number}</p>", markdown(step.text[-TAIL:])]
+        parts = [markdown(step.text[-TAIL:])]
         for call in step.calls:
             if approval and approval.call == call.call.id:
                 continue

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -7,8 +6,7 @@ from typing import Any
 
 import pytest
 
-from notebook_agent.errors import SettingError
-from notebook_agent.models import local, resolve
+from notebook_agent.models import resolve
 from notebook_agent.models.providers import PROVIDERS
 from tests.models.stage import KEY, Stage, Talk
 
@@ -57,16 +55,3 @@ def talk() -> Iterator[Callable[..., Talk]]:
         yield start
         for started in talks:
             runner.run(started.model.close())
-
-
-@pytest.fixture(scope="session")
-def small() -> str:
-    """The name of a real model that is small enough for tests, fetched into the usual cache."""
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        local.fetch(name)
-    except SettingError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
-    return name

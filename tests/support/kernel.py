@@ -71,6 +71,32 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
+    def forget(self):
+        """As good as a restart, and much quicker."""
+        self.run("%unload_ext notebook_agent")
+        self._start_over()
+
+    def _start_over(self):
+        self.run("%reset -f\n%reset -f in")
+        self.run("%load_ext notebook_agent")
+
+    def move_to(self, folder, model):
+        """Become the kernel of a new notebook."""
+        self.folder, self.log = folder, folder / "work.agent.jsonl"
+        names = {
+            "JPY_SESSION_NAME": str(write_notebook(folder / "work.ipynb", [])),
+            "NOTEBOOK_AGENT_MODEL": model,
+        }
+        self.environment |= names
+        self.run(
+            f"import os; os.chdir({str(folder)!r}); os.environ.clear()\n"
+            f"os.environ.update({self.environment!r}, MPLBACKEND='inline')\n"
+            "get_ipython().starting_dir = os.getcwd(); get_ipython().config.pop('AgentMagics', None)\n"
+            "globals().pop('__session__', None)"
+        )
+        self._start_over()
+        self.received.clear()
+
     def restart(self):
         self.stop()
         self.start()
@@ -113,8 +139,8 @@ class Kernel:
         self.client.shell_channel.send(self.client.session.msg("comm_msg", data))
         del self.widgets[id]
 
-    def until(self, condition, describe=lambda: "the kernel"):
-        deadline = time.time() + 40
+    def until(self, condition, describe=lambda: "the kernel", seconds=30):
+        deadline = time.time() + seconds
         while not condition():
             assert time.time() < deadline, f"Timed out waiting for {describe()}"
             with contextlib.suppress(queue.Empty):

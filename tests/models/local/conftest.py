@@ -7,21 +7,6 @@ from pathlib import Path
 import pytest
 
 import notebook_agent
-from notebook_agent.errors import SettingError
-from notebook_agent.models.local import fetch
-
-
-@pytest.fixture(scope="session")
-def small() -> str:
-    """The name of a real model that is small enough for tests, fetched into the usual cache."""
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        fetch(name)
-    except SettingError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
-    return name
 
 
 @pytest.fixture(autouse=True)
