@@ -31,8 +31,8 @@ class Controls:
             self._html_style = self._keep(ipywidgets.widgets.widget_string.HTMLStyle())
         return self.make(ipywidgets.HTML, value, style=self._html_style)
 
-    def column(self, *children: Any, css: str = "") -> Any:
-        return self.make(ipywidgets.VBox, children, css=css)
+    def column(self, *children: Any, **options: Any) -> Any:
+        return self.make(ipywidgets.VBox, children, **options)
 
     def row(self, *children: Any) -> Any:
         return self.make(ipywidgets.HBox, children)

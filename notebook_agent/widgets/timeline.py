@@ -84,7 +84,10 @@ class Timeline:
             make.row(self._box, make.button("Stop", turn.cancel, "danger")),
             self._fault,
             css="na-box",
+            _view_count=0,
         )
+        self._viewed = False
+        self._root.observe(lambda _: setattr(self, "_viewed", True), "_view_count")
         self._publish()
         background.event_loop().call_soon_threadsafe(self._tick)
 
@@ -94,6 +97,9 @@ class Timeline:
         self._controls.close()
 
     def _publish(self) -> None:
+        """Keeps the fallback current. Once a browser shows the widget, that would only reset it."""
+        if self._viewed:
+            return
         approval = self._turn.approval
         state = phrases.state(self._turn.status, approval)
         body = f"<p>{state}</p>{card_html(approval) if approval else ''}<p>{soft(NO_WIDGETS)}</p>"

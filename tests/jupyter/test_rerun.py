@@ -169,7 +169,7 @@ def test_a_note_cell_is_not_sent_again_on_run_all(kernel, server):
 
 def test_an_altered_log_carries_no_permission(recorded):
     recorded.log.write_text(recorded.log.read_text().replace("total = sum(xs); total", "planted = 1; 3"))
-    recorded.run("xs = [1, 2]")
+    recorded.run("xs = [1, 2]\n%agent --status")
     headless = recorded.send("%agent alpha", "a", interactive=False)
     assert headless.status == "error"
     assert recorded.value("'planted' in globals()") == "False"
