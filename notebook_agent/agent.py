@@ -7,15 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from . import models
+from .errors import SettingError
 from .plugins import standard
 from .plugins.result_type import ResultType
-from .runtime import jobs
+from .runtime import background, jobs
 from .runtime.approval import Approver
 from .runtime.engine import Engine
 from .runtime.model import Model
 from .runtime.plugins import Scope, load
 from .runtime.settings import Settings
-from .runtime.turn import Brief, Turn
+from .runtime.turn import Brief, Turn, check_may_wait
 from .session.fork import fork
 from .session.store import FileStore
 from .session.tree import Session
@@ -74,11 +75,7 @@ class Agent(Engine):
         `name` labels it for `branch`, `tools` narrows the tools by name, and `result_type`
         is the type of `turn.result`.
         """
-        brief = Brief(name=name, tools=None if tools is None else tuple(tools))
-        if result_type is not None:
-            typed = ResultType(result_type)
-            brief = replace(brief, scope=load(typed), parse=typed.parse, options=typed.schema)
-        return self.submit(prompt, brief)
+        return self.submit(prompt, _brief(name, tools, result_type))
 
     def follow_up(self, prompt: str) -> Turn:
         """Queue a message that opens the next Turn."""
@@ -86,21 +83,52 @@ class Agent(Engine):
 
     def run(self, prompt: str, **options: Any) -> Turn:
         """Run a Turn to its end. It takes the options of `start`."""
-        with jobs.main_thread.waiting():
-            return self.start(prompt, **options).wait()
+        brief = _brief(**options)
+        return self._see_through(lambda: self.submit(prompt, brief))
 
     async def arun(self, prompt: str, **options: Any) -> Turn:
         """Like `run`, on any event loop. Cancelling the wait stops the Turn."""
+        check_may_wait(self.session, blocking=False)
         return await self.start(prompt, **options)
 
-    def resume(self) -> Turn:
-        """Go on with the last Turn, after a stop, a failure or a crash, and wait for its end."""
-        with jobs.main_thread.waiting():
-            return self.submit("", self.resumption(Brief())).wait()
+    def resume(self, **options: Any) -> Turn:
+        """Go on with the last Turn, after a stop, a failure or a crash, and wait for its end.
 
+        It takes the options of `start`. The Turn keeps its name and tools; give a `result_type` again.
+        """
+        brief = _brief(**options)
+        return self._see_through(lambda: self.submit("", self.resumption(brief)))
+
+    @background.there
     def fork(self, path: str | os.PathLike[str], label: str | None = None) -> None:
         """Write the branch that ends at `label` (by default the head) to a new log."""
         fork(self.session, path, label)
+
+    def _see_through(self, submit: Callable[[], Turn]) -> Turn:
+        check_may_wait(self.session, blocking=True)
+        turns: list[Turn] = []
+        with jobs.main_thread.waiting():
+            try:
+                background.there(lambda: turns.append(submit()))()
+            except KeyboardInterrupt:
+                # Ctrl-C came before this thread had the Turn, which the other may still be opening.
+                background.there(lambda: None)()
+                for turn in turns:
+                    turn.interrupt()
+                raise
+            return turns[0].wait()
+
+
+def _brief(name: str | None = None, tools: Sequence[str] | None = None, result_type: Any = None) -> Brief:
+    if not isinstance(name, str | None):
+        raise SettingError(f"A Turn's name must be text, and this is {name!r:.60}.")
+    if tools is not None and (isinstance(tools, str) or not all(isinstance(tool, str) for tool in tools)):
+        raise SettingError(f'`tools` takes a list of names, such as ["lookup"], and this is {tools!r:.60}.')
+    brief = Brief(name=name, tools=None if tools is None else tuple(tools))
+    if result_type is None:
+        return brief
+    typed = ResultType(result_type)
+    return replace(brief, scope=load(typed), parse=typed.parse, options=typed.schema)
 
 
 def _resolve(settings: Settings) -> Model:

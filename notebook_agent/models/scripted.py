@@ -45,6 +45,10 @@ class ScriptedModel:
             raise line
         if not isinstance(line, Reply):
             parts = line if isinstance(line, list) else [line]
+            if not all(isinstance(part, str | Call) for part in parts):
+                raise ModelError(
+                    f"A script cannot hold {line!r:.80}. Give text, call(...), or a list of them."
+                )
             text = "".join(part for part in parts if isinstance(part, str))
             calls = tuple(part for part in parts if isinstance(part, Call))
             line = Reply(model=self.name, text=text, calls=calls, usage=FREE)

@@ -2,7 +2,7 @@
 
 from ..runtime.live import LiveTurn, Stop
 from ..runtime.plugins import Scope
-from ..session.entries import StopReason
+from ..session.entries import Result, StopReason
 from ..session.turns import Step
 
 # The length of a cycle of Steps, and after how many Steps of it to warn and to stop.
@@ -10,12 +10,16 @@ CYCLES = {1: (3, 5), 2: (6, 10)}
 WARNING = "You are repeating the same calls and getting the same results. Try something else, or answer."
 
 
+def _output(result: Result) -> object:
+    return result.text, result.digest, result.blobs
+
+
 def _same(one: Step, other: Step) -> bool:
     return len(one.calls) == len(other.calls) > 0 and all(
         (a.call.name, a.arguments) == (b.call.name, b.arguments)
         and a.result is not None
         and b.result is not None
-        and (a.result.text, a.result.blobs) == (b.result.text, b.result.blobs)
+        and _output(a.result) == _output(b.result)
         for a, b in zip(one.calls, other.calls, strict=True)
     )
 

@@ -42,9 +42,8 @@ class ResultType:
     def _ask(self, turn: LiveTurn) -> None:
         if not self._asked:
             self._asked = True
-            turn.tell(
-                "result type", f"Your final answer must be only JSON that fits this schema: {self.schema}"
-            )
+            text = f"Your final answer must be only JSON that fits this schema: {self.schema}"
+            turn.tell("result type", text, lasting=True)
 
     def _check(self, turn: LiveTurn, step: Step) -> str | None:
         try:

@@ -2,15 +2,20 @@
 
 import asyncio
 import json
+import re
 import sys
 import unicodedata
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import get_args
 
+from ..errors import SettingError
 from ..session.entries import Extent
 from .tools import Arguments, Preview, Tool
 
 _INVISIBLE = {"Cc", "Cf", "Co", "Cs", "Zl", "Zp"}
+# Emoji, Persian and Hindi are spelled with joiners between their own characters.
+_JOINER = r"(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,10 @@ class Decision:
     extent: Extent = "call"
     arguments: Arguments | None = None
     by: str = "person"
+
+    def __post_init__(self) -> None:
+        if self.extent not in get_args(Extent):
+            raise SettingError(f"An extent cannot be {self.extent!r}. Give {', '.join(get_args(Extent))}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +70,8 @@ def plain_preview(tool: Tool | None, arguments: str) -> Preview:
 def visible(text: str) -> str:
     """Spell out control and bidirectional characters, which could hide or reorder what is shown."""
     hidden = {c for c in set(text) - {"\n", "\t"} if unicodedata.category(c) in _INVISIBLE}
-    return text.translate({ord(c): f"⟨U+{ord(c):04X}⟩" for c in hidden}) if hidden else text
+    pattern = f"(?!{_JOINER})[{re.escape(''.join(hidden))}]"
+    return re.sub(pattern, lambda match: f"⟨U+{ord(match[0]):04X}⟩", text) if hidden else text
 
 
 def stdin_is_terminal() -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
 import functools
 import os
@@ -16,11 +17,18 @@ THREAD_NAME = "notebook-agent"
 _lock = threading.Lock()
 
 
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets these two end the loop, so one hook's sys.exit() would hang every agent.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
 @functools.cache
 def _start(process: int) -> asyncio.AbstractEventLoop:
     """One per process id, as a forked child inherits no threads."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name=THREAD_NAME, daemon=True)
+    thread = threading.Thread(target=_run, args=[loop], name=THREAD_NAME, daemon=True)
     contextvars.Context().run(thread.start)
     return loop
 

@@ -11,7 +11,6 @@ from ..session.entries import Delivered, Opened, State, StopReason, Transition
 from ..session.tree import Session
 from ..session.turns import TurnLog
 from . import budget, jobs
-from .inbox import Inbox
 from .live import LiveTurn, Shared, Stop
 from .loop import loop
 from .plugins import Parts, Registry
@@ -20,6 +19,7 @@ from .replay import Replay
 from .run import Run
 from .turn import Turn
 
+TOOLS_MARK = "tools"
 END_STATES = {StopReason.COMPLETED: State.SUCCEEDED, StopReason.CANCELLED: State.CANCELLED}
 
 
@@ -44,7 +44,8 @@ def note_crash(session: Session) -> None:
     last = session.last_turn
     if last and last.stop_reason is None and last.end == session.head:
         stop = Stop(StopReason.INTERRUPTED, "The process ended before the Turn did.", "recovery")
-        session.append(ending(stop), sync=True)
+        # It ended when its entries did: the time that the process was down is not spent.
+        session.append(replace(ending(stop), time=max(entry.time for entry in last.entries)), sync=True)
 
 
 def chosen_tools(parts: Parts, names: tuple[str, ...] | None) -> Parts:
@@ -61,19 +62,18 @@ class Driver:
     `left` are the Turns that the head has moved away from since a model was last told.
     """
 
-    def __init__(
-        self, turn: Turn, shared: Shared, inbox: Inbox, registry: Registry, left: set[TurnLog]
-    ) -> None:
+    def __init__(self, turn: Turn, shared: Shared, registry: Registry, left: set[TurnLog]) -> None:
         self.turn = turn
-        self.stopping: Stop | None = None
         self._left = left
-        self._shared, self._session, self._inbox, self._registry = shared, shared.session, inbox, registry
+        self._shared, self._session, self._inbox = shared, shared.session, shared.inbox
+        self._registry = registry
         self._brief = turn.brief
         self._work: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._merged = (Parts(), Parts())
         self.live = LiveTurn(shared, self._open(), self._brief.asking, self._brief.on_main)
         self.live.on_state = self._set_timer
+        self._run = Run(self.live, self._step_parts)
         if turn.awaited:
             self.live.awaited.set()
         turn.live = self.live
@@ -86,23 +86,22 @@ class Driver:
         return self._merged[1]
 
     def stop(self, stop: Stop) -> None:
-        if not self.stopping:
-            self.stopping = stop
+        if not self.live.stopping:
+            self.live.stopping = stop
             self.turn.stopping_since = time.time()
-            if self._work:
-                self._work.cancel()
+            # Not at once: a hook may be the caller, and its task would be cancelled only during wind-down.
+            asyncio.get_running_loop().call_soon(lambda: self._work and self._work.cancel())
 
     async def drive(self) -> Transition:
-        self._run = Run(self.live, self._inbox, lambda: self._registry.parts)
         stop = Stop(StopReason.COMPLETED, "", "model")
+        self._work = asyncio.current_task()
         try:
-            if not self.stopping:
-                self._work = asyncio.current_task()
-                await self._do()
+            self.live.check()
+            await self._do()
         except BaseException as error:
             stop = as_stop(error)
         self._work = None
-        stop = self.stopping or stop
+        stop = self.live.stopping or stop
         self.stop(stop)
         try:
             await self._run.settle()
@@ -127,7 +126,9 @@ class Driver:
         if brief.resume:
             return brief.resume
         opened = Opened(message=message.id, earlier=self._inbox.before(message), options=brief.options)
-        return session.turns[session.append(opened).id]
+        log = session.turns[session.append(opened).id]
+        self._label(log)
+        return log
 
     def _step_parts(self) -> Parts:
         self._registry.clean_up()
@@ -135,7 +136,7 @@ class Driver:
 
     async def _do(self) -> None:
         live = self.live
-        self._run = Run(live, self._inbox, self._step_parts)
+        self._run.refit()
         if self._brief.resume:
             live.enter(State.READY, "person", "Resumed.")
         live.enter(State.RUNNING, "loop")
@@ -197,6 +198,8 @@ class Driver:
             self._session.mark(log, "name", self._brief.name)
         if self._brief.cell and self._brief.cell != log.cell:
             self._session.mark(log, "cell", self._brief.cell)
+        if self._brief.tools is not None:
+            self._session.mark(log, TOOLS_MARK, " ".join(self._brief.tools))
 
     def _close_draft(self) -> None:
         self._session.drop_draft()

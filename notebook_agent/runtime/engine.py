@@ -13,14 +13,14 @@ from ..session.tree import Session
 from ..session.turns import TurnLog
 from .approval import Approval, Approver, Decision
 from .background import there
-from .driver import Driver, as_stop, chosen_tools, ending, note_crash
+from .driver import TOOLS_MARK, Driver, as_stop, chosen_tools, ending, note_crash
 from .events import Event
 from .inbox import Inbox
 from .journal import Restored
 from .live import Shared, Stop
 from .plugins import Plugin, Registry, Scope, load
 from .settings import Settings
-from .turn import Brief, Turn
+from .turn import Brief, Turn, check_may_wait
 
 PARKED = "The Turn before this one did not complete. The message is parked, and goes with the next Turn."
 
@@ -28,8 +28,8 @@ PARKED = "The Turn before this one did not complete. The message is parked, and 
 class Engine:
     def __init__(self, session: Session, settings: Settings, approver: Approver | None = None) -> None:
         self.session = session
-        self.shared = Shared(session, settings, approver, self._emit)
         self.inbox = Inbox(session)
+        self.shared = Shared(session, self.inbox, settings, approver, self._emit)
         self.registry = Registry()
         self._driver: Driver | None = None
         self._waiting: deque[Turn] = deque()
@@ -65,7 +65,7 @@ class Engine:
         """Steer the running Turn, or open one as `brief` says. Returns the message and its Turn."""
         self._check_open()
         message, driver = self.inbox.accept("steer", text, brief.cell), self._driver
-        if driver is None or driver.stopping:
+        if driver is None or driver.live.stopping:
             return message, self._waiting[0] if self._waiting else self._queue(message, brief)
         if approval := driver.live.approval:
             driver.live.decide(approval, Decision(approval.tool is None, message.text, by="steer"))
@@ -84,6 +84,7 @@ class Engine:
     @there
     def withdraw(self, message: Queued) -> bool:
         """Take back a message. False if it was already delivered."""
+        self._check_open()
         withdrawn = self.inbox.withdraw(message.id)
         for turn in [turn for turn in self._waiting if turn.message.id == message.id]:
             self._drop(turn, Stop(StopReason.CANCELLED, "The message was withdrawn.", "person"))
@@ -116,6 +117,8 @@ class Engine:
         """The Brief that goes on from the head. From a Step inside a Turn, that is a new branch."""
         self._check_idle("resume")
         log, head = self.session.last_turn, self.session.head
+        if log and brief.tools is None and TOOLS_MARK in log.marks:
+            brief = replace(brief, tools=tuple(log.marks[TOOLS_MARK].split()))
         if log and head != log.end:
             return replace(brief, records=(log,), until=head)
         if log is None or log.stop_reason is StopReason.COMPLETED:
@@ -146,6 +149,7 @@ class Engine:
         name = name or getattr(plugin, "__name__", None)
         if not name or name == "<lambda>":
             raise SettingError("A plugin needs a name. Use a def, or call use(plugin, name=...).")
+        self._check_open()
         self._install(name, load(plugin))
         return plugin
 
@@ -155,8 +159,8 @@ class Engine:
 
     def close(self) -> None:
         """Stop the running Turn, unload the plugins and release the log."""
-        self.cancel("close")
-        if turn := self.turn:
+        check_may_wait(self.session, blocking=self.turn is not None)
+        if turn := self._shut():
             turn.wait()
         self._release()
 
@@ -176,8 +180,13 @@ class Engine:
             self.registry.clean_up()
 
     @there
-    def _release(self) -> None:
+    def _shut(self) -> Turn | None:
         self._closed = True
+        self.cancel("close")
+        return self.turn
+
+    @there
+    def _release(self) -> None:
         for name in reversed(list(self.registry.scopes)):
             self._install(name, None)
         self.session.store.close()
@@ -206,7 +215,8 @@ class Engine:
         note_crash(self.session)
 
     def _queue(self, message: Queued, brief: Brief) -> Turn:
-        turn = Turn(message, brief, self._stop)
+        turn = Turn(message, brief, self.session, self._stop)
+        turn.ahead = self._waiting[-1] if self._waiting else self.turn
         self.inbox.reserved.add(message.id)
         self._waiting.append(turn)
         self._advance()
@@ -239,16 +249,16 @@ class Engine:
         self.shared.journal.limit = self.shared.settings.undo_megabytes * 2**20
         try:
             note_crash(self.session)
-            if turn.brief.parent:
-                self._move(turn.brief.parent)
+            if start := turn.brief.resume.end if turn.brief.resume else turn.brief.parent:
+                self._move(start)
             elif turn.brief.records:
                 self._leave()
-            self._driver = Driver(turn, self.shared, self.inbox, self.registry, self._left)
+            self._driver = Driver(turn, self.shared, self.registry, self._left)
         except SessionError as error:
             self._drop(turn, as_stop(error))
             self._park()
         else:
-            self._waiting.popleft()
+            self._waiting.popleft().ahead = None
             self._task = asyncio.create_task(self._drive(self._driver), context=contextvars.Context())
 
     async def _drive(self, driver: Driver) -> None:
@@ -265,5 +275,5 @@ class Engine:
         for observer in (self._driver or self.registry).parts.observers:
             try:
                 observer(event)
-            except Exception:
+            except (Exception, SystemExit):
                 logging.getLogger("notebook_agent").exception("An observer failed, and was ignored.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..errors import AgentError
-from . import jobs
+from . import background, jobs
 from .journal import Change, Place
 from .live import LiveTurn
 from .plugins import Proposal
@@ -22,12 +22,16 @@ _current: contextvars.ContextVar["RunningCall"] = contextvars.ContextVar("call")
 
 @dataclass(frozen=True)
 class RunningCall:
-    """What `current_call()` returns. `key` is the same on every attempt, for idempotent requests."""
+    """What `current_call()` returns. `key` is the same on every attempt, for idempotent requests.
+
+    When the call is stopped, `cancelled` is set and each of `on_stop` is called on the agent's thread.
+    """
 
     id: str
     attempt: int
     turn: LiveTurn
     cancelled: threading.Event = field(default_factory=threading.Event)
+    on_stop: list[Callable[[], object]] = field(default_factory=list)
     output: deque[str] = field(default_factory=lambda: deque(maxlen=200))
 
     @property
@@ -49,7 +53,7 @@ class RunningCall:
 
 def current_call() -> RunningCall:
     """Inside a tool: its call's id, attempt number, idempotency key and cancel flag."""
-    if call := _current.get(None):
+    if call := calling():
         return call
     raise AgentError("current_call() works only inside a tool that an agent is running.")
 
@@ -59,9 +63,8 @@ def within(call: RunningCall, function: Callable[[], T]) -> T:
     return function()
 
 
-def calling_turn() -> LiveTurn | None:
-    call = _current.get(None)
-    return call.turn if call else None
+def calling() -> RunningCall | None:
+    return _current.get(None)
 
 
 class Execution:
@@ -70,12 +73,12 @@ class Execution:
     def __init__(self, function: Callable[..., Any], proposal: Proposal, call: RunningCall) -> None:
         self.proposal = proposal
         self.call = call
+        self.began = False
         self.started = self.ended = time.time()
         self.timeout = proposal.tool.timeout or call.turn.settings.tool_timeout
         self.future: asyncio.Future[Any]
         self._function = function
         self._job: jobs.Job[Any] | None = None
-        self._began = False
         if inspect.iscoroutinefunction(function):
             self.future = asyncio.create_task(self._run_async())
         else:
@@ -86,16 +89,14 @@ class Execution:
         self.future.add_done_callback(lambda future: future.cancelled() or future.exception())
 
     @property
-    def began(self) -> bool:
-        return self._began
-
-    @property
     def time_left(self) -> float:
         """The wait for a user's cell to end does not count."""
-        return self.timeout - (time.time() - self.started) * self._began
+        return self.timeout - (time.time() - self.started) * self.began
 
     def stop(self) -> None:
         self.call.cancelled.set()
+        while self.call.on_stop:
+            self.call.on_stop.pop()()
         if self._job:
             self._job.stop()
         else:
@@ -103,12 +104,18 @@ class Execution:
 
     def _begin(self) -> None:
         _current.set(self.call)
-        self.started, self._began = time.time(), True
+        self.started, self.began = time.time(), True
 
     def _run_sync(self) -> Any:
         try:
             self._begin()
-            return self._function(**self.proposal.arguments)
+            value = self._function(**self.proposal.arguments)
+            if not inspect.iscoroutine(value):
+                return value
+            # An async function behind a plain decorator.
+            future = background.submit(value)
+            self.call.on_stop.append(future.cancel)
+            return future.result()
         finally:
             self.ended = time.time()
 

@@ -24,9 +24,13 @@ def on_main_thread() -> bool:
 
 
 class Job(Generic[T]):
+    """`pressed` says that it got a SIGINT which `stop` did not send: the person's Ctrl-C."""
+
     def __init__(self, function: Callable[[], T]) -> None:
         self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.pressed = False
         self._function = function
+        self._stopped = False
         self._lock = threading.Lock()
         self._interruptible = False
         self._signalled = False
@@ -52,6 +56,7 @@ class Job(Generic[T]):
         if self.future.cancel():
             return
         with self._lock:
+            self._stopped = True
             if self._interruptible:
                 self._signalled = True
                 if hasattr(signal, "pthread_kill"):
@@ -60,6 +65,7 @@ class Job(Generic[T]):
                     _thread.interrupt_main()
 
     def _on_signal(self, *_: object) -> None:
+        self.pressed |= not self._signalled
         self._signalled = False
         if self._interruptible:
             raise KeyboardInterrupt
@@ -67,9 +73,12 @@ class Job(Generic[T]):
     def _interruptibly(self) -> T:
         try:
             self._interruptible = True
+            if self._stopped:
+                raise KeyboardInterrupt
             return self._function()
         finally:
             self._interruptible = False
+            # A `stop` that saw the flag must have sent its signal before the handler is put back.
             with self._lock:
                 pass
 
@@ -158,7 +167,10 @@ class MainThread:
         with self.waiting():
             while not future.done() and (left := deadline - time.monotonic()) > 0:
                 if self._jobs:
-                    self._jobs.popleft().run_here(contextvars.copy_context())
+                    job = self._jobs.popleft()
+                    job.run_here(contextvars.copy_context())
+                    if job.pressed:
+                        raise KeyboardInterrupt
                 else:
                     # Short waits, as Windows delivers Ctrl-C only between them.
                     self._changed.wait(min(left, 0.2))

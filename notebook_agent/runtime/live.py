@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..errors import AgentError
@@ -15,6 +15,7 @@ from ..session.turns import NEXT_STATES, TurnLog
 from . import jobs
 from .approval import Approval, Approver, Decision, ask_stdin, stdin_is_terminal
 from .events import Observer
+from .inbox import Inbox
 from .journal import Journal
 from .model import Model
 from .redact import redact, redact_known
@@ -26,7 +27,7 @@ UNKNOWN_WINDOW = 128_000
 
 
 class Stop(Exception):
-    """Raise this in a hook or a loop to end the Turn for a stated reason."""
+    """Raise this in a loop, or any hook but after_tool, to end the Turn for a stated reason."""
 
     def __init__(self, reason: StopReason | str, why: str, by: str = "harness") -> None:
         super().__init__(why)
@@ -43,6 +44,7 @@ class Shared:
     """What outlasts a Turn. `trusted` tools no longer ask; `stragglers` are effects that would not stop."""
 
     session: Session
+    inbox: Inbox
     settings: Settings
     approver: Approver | None
     emit: Observer
@@ -54,12 +56,13 @@ class Shared:
 class LiveTurn:
     """Hooks get this. Its methods are for the background thread, where hooks run.
 
-    `opening` is true until the Turn's first request goes out.
+    `opening` is true until the Turn's first request goes out. `stopping` is set once its end is decided.
     """
 
     def __init__(self, shared: Shared, log: TurnLog, asking: Asking, on_main: bool) -> None:
         self.shared = shared
         self.session = shared.session
+        self.inbox = shared.inbox
         self.settings = shared.settings
         self.log = log
         self.on_main = on_main
@@ -69,6 +72,7 @@ class LiveTurn:
         self.sandbox: Sandbox | None = None
         self.awaited = asyncio.Event()
         self.opening = len(log.entries) == 1
+        self.stopping: Stop | None = None
         self.on_state: Callable[[], None] = lambda: None
         self._model: Model | None = None
 
@@ -84,11 +88,22 @@ class LiveTurn:
         return known or UNKNOWN_WINDOW
 
     @property
+    def tokens(self) -> int:
+        """The size of the next request, with the messages that wait for it."""
+        context = self.session.context
+        return context.tokens + context.scaled(self.inbox.tokens)
+
+    @property
     def seconds(self) -> float:
         """Running time since the last fresh budget, without waits for the person."""
         story = self.log.story
         running = story.status.state is State.RUNNING
         return story.spent.seconds + (time.time() - story.status.time) * running
+
+    def check(self) -> None:
+        """Nothing new begins after a stop, even where a hook or a model swallowed the cancellation."""
+        if self.stopping:
+            raise self.stopping
 
     def equip(self, model: Model | None, sandbox: Sandbox | None) -> None:
         self._model, self.sandbox = model, sandbox
@@ -96,9 +111,15 @@ class LiveTurn:
     def load(self, blob: Blob) -> bytes:
         return self.session.store.get(blob.name)
 
-    def tell(self, source: str, text: str, data: dict[str, Any] | None = None) -> None:
-        """Say something to the model. Never put a tool's output here: it would read as the person's."""
-        self.session.append(Told(source=source, text=redact(text), data=data or {}, leading=self.opening))
+    def tell(
+        self, source: str, text: str, data: dict[str, Any] | None = None, *, lasting: bool = False
+    ) -> None:
+        """Say something to the model. Never put a tool's output here: it would read as the person's.
+
+        For the rest of the Turn, a source's newest `lasting` text survives compaction word for word.
+        """
+        told = Told(source=source, text=redact(text), data=data or {}, leading=self.opening, lasting=lasting)
+        self.session.append(told)
 
     def notice(self, source: str, text: str) -> None:
         """Say something to the person."""
@@ -121,11 +142,11 @@ class LiveTurn:
             decision = await approval.answer
         self.enter(State.RUNNING, decision.by)
         [reason] = redact_known(decision.reason)
-        return Decision(decision.approved, reason, decision.extent, decision.arguments, decision.by)
+        return replace(decision, reason=reason)
 
     def decide(self, approval: Approval, decision: Decision) -> bool:
         """Only the first answer to an open question counts."""
-        if approval.answer.done():
+        if approval.answer.done() or self.stopping:
             return False
         approval.answer.set_result(decision)
         self.approval = None
@@ -156,6 +177,8 @@ class LiveTurn:
             else:
                 return
         except Exception as error:
+            if approval.answer.done():
+                return
             if isinstance(error, jobs.Interrupted):
                 approval.answer.set_exception(Stop(StopReason.CANCELLED, "Interrupted.", "interrupt"))
             elif isinstance(error, EOFError | NotImplementedError) and not self.shared.approver:

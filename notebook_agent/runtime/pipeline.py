@@ -91,6 +91,7 @@ class Pipeline:
             return
         if alone:
             await self._outwait_stragglers()
+        self._turn.check()
         attempt = call.intent.attempt + 1 if call.intent else 1
         sensitive = alone or checked.asks or proposal.tool.asks(proposal.arguments)
         once = call.decision and call.decision.extent == "once"
@@ -148,19 +149,24 @@ class Pipeline:
     async def _reconcile(self, call: CallLog) -> None:
         """A crash hid the result. Only the tool's word that nothing happened lets it run again."""
         assert call.intent
-        tool, output = self._parts.tools.get(call.call.name), Output(OUTCOME_UNKNOWN)
-        if tool and tool.reconcile:
+        tool = self._parts.tools.get(call.call.name)
+        if not (tool and tool.reconcile):
+            self._record(call, "unknown", Output(OUTCOME_UNKNOWN))
+            return
+        try:
+            proposal = (await self._policy.check(call.call.id, tool.name, call.arguments)).proposal
+            execution = self._execute(tool.reconcile, proposal, call.intent.attempt)
             try:
-                proposal = (await self._policy.check(call.call.id, tool.name, call.arguments)).proposal
-                execution = self._execute(tool.reconcile, proposal, call.intent.attempt)
                 found = await asyncio.wait_for(execution.future, execution.timeout)
-            except Exception as error:
-                output = Output(f"{OUTCOME_UNKNOWN} Checking failed: {error!r}")
-            else:
-                if found is not None:
-                    self._record(call, "ok", as_output(found))
-                return
-        self._record(call, "unknown", output)
+            finally:
+                execution.stop()
+        except (Interrupted, Stop):
+            raise
+        except Exception as error:
+            self._record(call, "unknown", Output(f"{OUTCOME_UNKNOWN} Checking failed: {error!r}"))
+        else:
+            if found is not None:
+                self._record_output(execution, await self._output_of(execution))
 
     async def _outwait_stragglers(self) -> None:
         if stragglers := {future for future in self._turn.shared.stragglers if not future.done()}:
@@ -174,6 +180,9 @@ class Pipeline:
             raise Stop(StopReason.CANCELLED, "Interrupted.", "interrupt")
         output = await self._output_of(execution)
         del self._running[future]
+        self._record_output(execution, output)
+
+    def _record_output(self, execution: Execution, output: Output) -> None:
         self._record(self._log_of(execution), "error" if output.failed else "ok", output, execution.ended)
 
     async def _output_of(self, execution: Execution) -> Output:

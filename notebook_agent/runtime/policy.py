@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from pydantic import ValidationError
 
@@ -10,7 +11,7 @@ from ..session.turns import CallLog
 from . import jobs
 from .approval import Approval, plain_preview
 from .execution import RunningCall, within
-from .live import LiveTurn, settled
+from .live import LiveTurn, Stop, settled
 from .plugins import Parts, Proposal
 from .redact import redact_known
 from .tools import Preview, Verdict
@@ -22,6 +23,10 @@ class Refused(Exception):
     def __init__(self, message: str, *, invalid: bool = False) -> None:
         super().__init__(message)
         self.invalid = invalid
+
+
+def _declined(reason: str) -> Refused:
+    return Refused("The user declined this call" + (f": {reason}" if reason else "."))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,8 @@ class Policy:
         try:
             verdicts = {await settled(hook(proposal)) for hook in self._parts.before_tool} - {None}
             sensitive = tool.asks(proposal.arguments)
+        except Stop:
+            raise
         except Exception as error:
             raise Refused(f"Denied, as a policy hook failed: {error!r}") from None
         allowed: set[Verdict | None] = {"allow", "ask"}
@@ -57,6 +64,8 @@ class Policy:
     async def permit(self, call: CallLog, checked: Checked, *, signed: bool | None = None) -> Proposal:
         """Ask if need be. In a replay, `signed` says whether this user approved the call before."""
         proposal, tool = checked.proposal, checked.proposal.tool
+        if call.decision and not call.decision.approved:
+            raise _declined(call.decision.reason)
         asks = (
             checked.asks if signed is None else not signed and (checked.asks or tool.asks(proposal.arguments))
         )
@@ -65,10 +74,11 @@ class Policy:
             return proposal
         title = f"Run {tool.name}{'' if signed is None else ' again, from the log'}?"
         shown = preview or plain_preview(tool, call.arguments)
-        approval = Approval(title, shown, tool, json.loads(call.arguments.strip() or "{}"), call.call.id)
-        decision = await self._turn.ask(approval)
+        written = call.arguments.strip() or "{}"
+        decision = await self._turn.ask(Approval(title, shown, tool, json.loads(written), call.call.id))
         edit = None
-        if decision.approved and decision.arguments not in (None, approval.arguments):
+        # Parsed again, as a callback may have edited the Approval's own arguments in place.
+        if decision.approved and decision.arguments not in (None, json.loads(written)):
             [edit] = redact_known(json.dumps(decision.arguments, ensure_ascii=False))
         self._turn.session.append(
             Decided(
@@ -81,9 +91,7 @@ class Policy:
             )
         )
         if not decision.approved:
-            raise Refused(
-                "The user declined this call" + (f": {decision.reason}" if decision.reason else ".")
-            )
+            raise _declined(decision.reason)
         if decision.extent in ("turn", "kernel"):
             (self._turn.trusted if decision.extent == "turn" else self._turn.shared.trusted).add(tool.name)
         return (await self.check(call.call.id, tool.name, edit)).proposal if edit else proposal
@@ -104,7 +112,8 @@ class Policy:
             known = ", ".join(tools) or "none"
             raise Refused(f"Not run: there is no tool {name!r}. The tools are: {known}.", invalid=True)
         try:
-            return Proposal(id, tools[name], tools[name].parse(arguments))
+            # Read-only, so that what runs is what was shown and logged, whatever a hook tries.
+            return Proposal(id, tools[name], MappingProxyType(tools[name].parse(arguments)))
         except ValidationError as error:
             faults = [
                 f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()[:5]

@@ -1,6 +1,7 @@
 """Takes credentials out of text before it is logged, shown or sent."""
 
 import functools
+import json
 import os
 import re
 
@@ -39,10 +40,17 @@ def is_secret_name(name: str) -> bool:
 
 
 def _secrets() -> list[str]:
+    # Decoding the environment took a sixth of a Step, and its raw form shows whether it has changed.
+    return _secrets_in(tuple(getattr(os.environ, "_data", os.environ).items()))
+
+
+@functools.lru_cache(1)
+def _secrets_in(environment: object) -> list[str]:
     """Short values, plain words and paths are left alone: hiding each "postgres" would corrupt code."""
-    values = (os.environ.get(name, "") for name in filter(is_secret_name, os.environ))
+    values = (os.environ.get(name, "").strip() for name in filter(is_secret_name, os.environ))
     kept = [v for v in values if len(v) >= (16 if v.isalpha() else 8) and not v.startswith(("/", "~/"))]
-    return sorted(kept, key=len, reverse=True)
+    escaped = (json.dumps(value, ensure_ascii=False)[1:-1] for value in kept)
+    return sorted({*kept, *escaped}, key=len, reverse=True)
 
 
 def redact_known(*texts: str) -> list[str]:
@@ -58,8 +66,12 @@ def redact(text: str) -> str:
     """Hide those, and whatever has the shape of a credential."""
     [text] = redact_known(text)
     for shape in _SHAPES:
-        text = shape.sub(rf"\1{MARK}", text)
+        text = shape.sub(_hidden, text)
     lower = text.lower()
     if any(word in lower for word in ("passw", "secret", "key", "token")):
-        text = _ASSIGNED.sub(rf"\1{MARK}", text)
+        text = _ASSIGNED.sub(_hidden, text)
     return text
+
+
+def _hidden(match: re.Match[str]) -> str:
+    return match[1] + MARK

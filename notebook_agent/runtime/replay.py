@@ -1,5 +1,6 @@
 """Replays a recorded Turn as a draft: its replies are copied, and its checkable calls run again."""
 
+import functools
 import time
 from dataclasses import replace
 from pathlib import PurePath
@@ -16,7 +17,7 @@ from ..session.entries import (
     Transition,
 )
 from ..session.signing import is_signed, sign, signature_mark
-from ..session.turns import CallLog, TurnLog
+from ..session.turns import CallLog, Step, TurnLog
 from .live import LiveTurn
 from .results import digest
 from .run import Run
@@ -31,8 +32,8 @@ def outcome(result: Result | None) -> object:
     return result.status, result.digest or digest(result.text), pictures
 
 
-def _history(turn: TurnLog) -> list[object]:
-    return [(id, call.arguments, outcome(call.result)) for id, call in turn.story.calls.items()]
+def _history(steps: list[Step]) -> list[object]:
+    return [[(c.call, c.arguments, outcome(c.result)) for c in step.calls] for step in steps]
 
 
 class Replay:
@@ -46,27 +47,30 @@ class Replay:
         self._brief = brief
 
     async def matches(self) -> bool:
-        """False from the first result that differs; the draft then holds all up to that result."""
+        """False from the first Step whose results differ; the draft then holds all up to that Step's end."""
         position = 1
         while position < len(self.record.entries):
             if self.record.entries[position - 1].id == self._brief.until:
                 return False
             entry = self.record.entries[position]
             position += 1
-            if not isinstance(entry, Result):
-                self._copy(entry)
-            elif not await self._check(self.record.story.calls[entry.call]):
-                other = self._other_that_fits(entry.call)
-                if not other:
-                    name = self.record.story.calls[entry.call].call.name
-                    self._turn.notice(
-                        "replay", f"This result of {name} differs from the record. Going on live."
-                    )
+            self._copy(entry)
+            if isinstance(entry, Reply) and (name := await self._first_difference()):
+                if not (other := self._other_that_fits()):
+                    text = f"This result of {name} differs from the record. Going on live."
+                    self._turn.notice("replay", text)
                     return False
                 self.record = other
-                result = other.story.calls[entry.call].result
-                position = 1 + next(i for i, later in enumerate(other.entries) if later is result)
+                position = 1 + other.entries.index(self._recorded_step().reply)
         return True
+
+    def _recorded_step(self) -> Step:
+        return self.record.story.steps[len(self._turn.log.story.steps) - 1]
+
+    async def _first_difference(self) -> str | None:
+        """The whole Step is replayed, as going live in its middle would repeat its later effects."""
+        finished = [call for call in self._recorded_step().calls if call.result]
+        return next(iter([call.call.name for call in finished if not await self._check(call)]), None)
 
     def _copy(self, entry: AnyEntry) -> None:
         if isinstance(entry, Reply):
@@ -74,7 +78,7 @@ class Replay:
         if isinstance(entry, Reply | Compacted):
             # It was paid for once, by the recorded Turn.
             entry = replace(entry, usage=FREE)
-        if not isinstance(entry, Transition | Notice | Decided | Intent):
+        if not isinstance(entry, Transition | Notice | Decided | Intent | Result):
             self._append(entry)
 
     def _append(self, entry: AnyEntry | None) -> None:
@@ -115,15 +119,18 @@ class Replay:
         if recorded.intent.effect or (tool and not tool.read_only):
             return False
         read = self._resource(recorded)
-        return not read or not any(
-            call.intent
-            and call.intent.effect
-            and call.intent.time >= recorded.intent.time
-            and (written := self._resource(call))
-            and written.is_relative_to(read)
+        since = recorded.intent.time
+        return not read or not any(at >= since and path.is_relative_to(read) for at, path in self._writes)
+
+    @functools.cached_property
+    def _writes(self) -> list[tuple[float, PurePath]]:
+        """When the session wrote which file, on any branch."""
+        return [
+            (call.intent.time, path)
             for turn in self._turn.session.turns.values()
             for call in turn.story.calls.values()
-        )
+            if call.intent and call.intent.effect and (path := self._resource(call))
+        ]
 
     def _resource(self, call: CallLog) -> PurePath | None:
         tool = self._run.parts.tools.get(call.call.name)
@@ -132,8 +139,7 @@ class Replay:
         except (ValueError, OSError):
             return None
 
-    def _other_that_fits(self, call: str) -> TurnLog | None:
+    def _other_that_fits(self) -> TurnLog | None:
         """Another record with the same results so far, as when an input was changed and changed back."""
-        count = list(self._turn.log.story.calls).index(call) + 1
-        so_far = _history(self._turn.log)[:count]
-        return next((other for other in self._others if _history(other)[:count] == so_far), None)
+        so_far = _history(self._turn.log.story.steps)
+        return next((log for log in self._others if _history(log.story.steps[: len(so_far)]) == so_far), None)

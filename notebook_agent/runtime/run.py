@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from ..errors import AgentError
+from ..session.context import GO_ON, estimate
 from ..session.entries import Call, Reply, Setup, StopReason, Usage
 from ..session.turns import Step
 from . import budget
 from .events import Requesting
-from .inbox import Inbox
 from .live import LiveTurn, Stop, settled
 from .model import Delta, ModelError, Request
 from .pipeline import Pipeline
@@ -27,14 +27,20 @@ class Run:
     `prelude` is awaited once, before the first request.
     """
 
-    def __init__(self, turn: LiveTurn, inbox: Inbox, parts: Callable[[], Parts]) -> None:
+    def __init__(self, turn: LiveTurn, parts: Callable[[], Parts]) -> None:
         self._turn = turn
-        self._inbox = inbox
+        self._inbox = turn.inbox
         self._current_parts = parts
         self.prelude: Callable[[], Awaitable[None]] | None = None
         self._repairs = 0
         self._unfinished: Step | None = None
-        self._refit()
+        self.parts = Parts()
+        self.pipeline = Pipeline(turn, self.parts)
+
+    def refit(self) -> None:
+        self.parts = self._current_parts()
+        self.pipeline = Pipeline(self._turn, self.parts)
+        self._turn.equip(self.parts.model, self.parts.sandbox)
 
     def take_up(self) -> None:
         """Make the next `step()` return the logged Step, if a crash or a replay left it half done."""
@@ -95,9 +101,9 @@ class Run:
         await self.pipeline.settle(steps[-1] if steps else None)
 
     def _is_unjudged(self, step: Step) -> bool:
-        """Whether a crash came between an answer and the end of its Turn."""
+        """Whether a crash or a stop came between an answer and the end of its Turn."""
         after = itertools.takewhile(lambda entry: entry.id != step.end, reversed(self._turn.log.entries))
-        judged = {None, StopReason.INTERRUPTED}
+        judged = {None, StopReason.INTERRUPTED, StopReason.CANCELLED}
         return all(e.type in ("state", "notice") and getattr(e, "stop_reason", None) in judged for e in after)
 
     def _repair(self, fault: str) -> None:
@@ -106,11 +112,6 @@ class Run:
             why = f"{self._repairs} times in a row, the model {fault} Rephrase, or try another model."
             raise Stop(StopReason.STUCK, why)
 
-    def _refit(self) -> None:
-        self.parts = self._current_parts()
-        self.pipeline = Pipeline(self._turn, self.parts)
-        self._turn.equip(self.parts.model, self.parts.sandbox)
-
     async def _may_retry(self, error: ModelError, attempt: int) -> bool:
         for hook in self.parts.request_error:
             if await settled(hook(self._turn, error, attempt)):
@@ -118,7 +119,8 @@ class Run:
         return False
 
     async def _request(self) -> Reply:
-        self._refit()
+        self._turn.check()
+        self.refit()
         turn, session = self._turn, self._turn.session
         setup = setup_of(self.parts)
         if (setup.system, setup.tools) != (session.context.setup.system, session.context.setup.tools):
@@ -128,8 +130,12 @@ class Run:
         # Newest first, so that compaction sees what the other hooks added.
         for hook in reversed(self.parts.before_step):
             await settled(hook(turn))
-        budget.reserve(turn, session.context.tokens + self._inbox.tokens)
+        turn.check()
+        budget.reserve(turn, turn.tokens)
         self._inbox.deliver()
+        if session.context.ends_with_reply:
+            # Providers refuse a request that ends with the model's own words, or take them as a prefix.
+            turn.tell("resume", GO_ON)
         session.sync()
         turn.opening = False
 
@@ -173,12 +179,11 @@ class CallIds:
 
 
 def _as_logged(reply: Reply, ids: CallIds, tokens: int, started: float) -> Reply:
-    text, reasoning, *arguments = redact_known(
-        reply.text, reply.reasoning, *(c.arguments for c in reply.calls)
-    )
-    calls = tuple(ids.next(Call(c.id, c.name, a)) for c, a in zip(reply.calls, arguments, strict=True))
+    written = [part for call in reply.calls for part in (call.id, call.name, call.arguments)]
+    text, reasoning, *parts = redact_known(reply.text, reply.reasoning, *written)
+    calls = tuple(ids.next(Call(*parts[n : n + 3])) for n in range(0, len(parts), 3))
     usage = reply.usage
     if not usage.total:
         # A server that reports nothing must not make the token budget endless.
-        usage = Usage(tokens, len(text + reasoning + "".join(arguments)) // 3, cost=usage.cost)
+        usage = Usage(tokens, estimate(text + reasoning + "".join(parts)), cost=usage.cost)
     return replace(reply, text=text, reasoning=reasoning, calls=calls, usage=usage, started=started, time=0.0)

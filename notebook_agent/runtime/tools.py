@@ -87,7 +87,7 @@ class Tool:
         try:
             self._model = _arguments_model(function)
             schema = self._model.model_json_schema(schema_generator=_WithoutTitles)
-        except (PydanticUserError, NameError) as error:
+        except (PydanticUserError, NameError, TypeError) as error:
             cause = str(error).partition(". ")[0]
             raise SettingError(
                 f"A model cannot write the arguments of {self.name}: {cause}. "

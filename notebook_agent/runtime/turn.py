@@ -9,10 +9,11 @@ from typing import Any
 
 from ..errors import AgentError, TurnError
 from ..session.entries import FREE, Queued, State, StopReason, Transition, Usage
+from ..session.tree import Session
 from ..session.turns import Step, TurnLog
 from . import background, jobs
 from .approval import Approval
-from .execution import calling_turn
+from .execution import calling
 from .live import Asking, LiveTurn
 from .plugins import Scope
 
@@ -47,10 +48,20 @@ class Brief:
     parse: Callable[[str], Any] = str
 
 
+def check_may_wait(session: Session, *, blocking: bool) -> None:
+    """Refuse a wait that could never end."""
+    if (call := calling()) and call.turn.session is session:
+        raise AgentError("A tool cannot wait for its own agent. Use another Agent, or start() and go on.")
+    if blocking and background.is_current():
+        raise AgentError("Waiting here would block every agent. Use await, or start() and go on.")
+
+
 class Turn:
     """One task. Wait for it with `wait()` or `await`, then read `answer` or `stop_reason`."""
 
-    def __init__(self, message: Queued, brief: Brief, stop: Callable[["Turn", str], object]) -> None:
+    def __init__(
+        self, message: Queued, brief: Brief, session: Session, stop: Callable[["Turn", str], object]
+    ) -> None:
         self.message = message
         self.brief = brief
         self.live: LiveTurn | None = None
@@ -58,8 +69,10 @@ class Turn:
         self.ended: concurrent.futures.Future[Transition] = concurrent.futures.Future()
         self.ended.set_running_or_notify_cancel()
         self.awaited = False
+        self.ahead: Turn | None = None
         self.began = time.time()
         self.stopping_since = float("inf")
+        self._session = session
         self._stop = stop
 
     @property
@@ -132,20 +145,25 @@ class Turn:
 
         Without a timeout, approvals that nothing else answers are asked for through stdin.
         """
-        if not self.done and (background.is_current() or (self.live and calling_turn() is self.live)):
-            raise AgentError("Waiting here would block the agent itself. Use await, or start() and go on.")
         try:
+            self._before_waiting(blocking=True)
             if timeout is None:
                 self._attend()
             if not jobs.main_thread.wait(self.ended, timeout):
                 raise TimeoutError(f"The Turn is still {self.state} after {timeout:g} s.")
         except KeyboardInterrupt:
-            self._stop(self, "interrupt")
-            jobs.main_thread.wait(self.ended)
+            self.interrupt()
             raise
         return self
 
+    def interrupt(self) -> None:
+        """What Ctrl-C does: stop the agent, park its queue, and wait for this Turn to wind down."""
+        if not self.done:
+            self._stop(self, "interrupt")
+            jobs.main_thread.wait(self.ended)
+
     def __await__(self) -> Generator[Any, None, "Turn"]:
+        self._before_waiting(blocking=False)
         self._attend()
         try:
             with jobs.main_thread.awaiting():
@@ -161,8 +179,20 @@ class Turn:
             f"<Turn {self.stop_reason or self.state}, {steps} Step{'s' * (steps != 1)}: {self.prompt[:60]!r}>"
         )
 
+    def _before_waiting(self, *, blocking: bool) -> None:
+        if not self.done:
+            check_may_wait(self._session, blocking=blocking)
+            if call := calling():
+                call.on_stop.append(self.cancel)
+                if call.cancelled.is_set():
+                    self.cancel()
+
     @background.there
     def _attend(self) -> None:
-        self.awaited = True
-        if self.live:
-            self.live.awaited.set()
+        """Whoever waits for this Turn is there to answer for those ahead of it too."""
+        turn: Turn | None = self
+        while turn and not turn.awaited:
+            turn.awaited = True
+            if turn.live:
+                turn.live.awaited.set()
+            turn = turn.ahead

@@ -10,7 +10,7 @@ NOT_RUN = "Not run: the Turn ended before this call started."
 OUTCOME_UNKNOWN = "Outcome unknown: the call started and no result was recorded. Check before repeating it."
 PRUNED = "[Old output removed to save room. Run the call again if you need it.]"
 ASK_SUMMARY = "Recall the work so far."
-AFTER_SUMMARY = "Go on."
+GO_ON = "Go on."
 PICTURE_TOKENS = 1000
 
 
@@ -52,11 +52,12 @@ class Context:
         self.setup = Setup(system="")
         self.call_ids: set[str] = set()
         self.summaries = 0
+        self.setup_weight = 0
         self._queued = queued
         self._messages: list[Message] = []
-        self._open: dict[str, Result] = {}
+        self._places: dict[str, int] = {}
+        self._lasting: dict[str, str] = {}
         self._verbatim: set[str] = set()
-        self._setup_weight = 0
         self._weight = 0
         self._ratio = 1.0
         self._counted = (0, 0)
@@ -64,7 +65,11 @@ class Context:
     @property
     def messages(self) -> tuple[Message, ...]:
         """The same objects from one request to the next, so a model can encode each of them once."""
-        return (*self._messages, *self._open.values())
+        return tuple(self._messages)
+
+    @property
+    def ends_with_reply(self) -> bool:
+        return bool(self._messages) and isinstance(self._messages[-1], Reply)
 
     @property
     def tokens(self) -> int:
@@ -72,42 +77,49 @@ class Context:
         weight, tokens = self._counted
         return tokens + self.scaled(self._estimate() - weight)
 
+    @property
+    def ratio(self) -> float:
+        """Above 1 if this provider counts more tokens than estimated."""
+        return max(self._ratio, 1)
+
     def scaled(self, weight: int) -> int:
-        """An estimate, raised if this provider counts more tokens than estimated."""
-        return int(weight * max(self._ratio, 1))
+        return int(weight * self.ratio)
 
     def survives_summary(self, message: Message) -> bool:
-        return isinstance(message, UserMessage) and message.id in self._verbatim
+        return isinstance(message, UserMessage) and (
+            message.id in self._verbatim or message.id in self._lasting.values()
+        )
 
     def apply(self, entry: AnyEntry) -> None:
         match entry:
-            case Result() if entry.call in self._open:
-                self._open[entry.call] = entry
-            case Intent() if entry.call in self._open:
-                self._open[entry.call] = Result(call=entry.call, status="unknown", text=OUTCOME_UNKNOWN)
+            case Result():
+                self._fill(entry)
+            case Intent():
+                self._fill(Result(call=entry.call, status="unknown", text=OUTCOME_UNKNOWN))
             case Reply() if entry.text or entry.calls:
                 self._count(entry.usage.input)
                 self._add(entry)
-                self._open = {c.id: Result(call=c.id, status="cancelled", text=NOT_RUN) for c in entry.calls}
-                self.call_ids.update(self._open)
+                self._places = {call.id: len(self._messages) + n for n, call in enumerate(entry.calls)}
+                self.call_ids.update(self._places)
+                for call in entry.calls:
+                    self._add(Result(call=call.id, status="cancelled", text=NOT_RUN))
             case Opened():
                 self._verbatim = {id for id in self._verbatim if self._queued[id].pinned}
+                self._places, self._lasting = {}, {}
                 self._deliver((*entry.earlier, entry.message))
             case Delivered():
                 self._deliver(entry.messages)
             case Told() if entry.text:
-                self._add(UserMessage(entry.text, entry.id))
-                if entry.leading and len(self._messages) > 1 and self.survives_summary(self._messages[-2]):
-                    self._messages[-2:] = reversed(self._messages[-2:])
+                self._tell(entry)
             case Setup():
                 self.setup = entry
                 tools = [(tool.name, tool.description, tool.parameters) for tool in entry.tools]
-                self._setup_weight = estimate(entry.system + json.dumps(tools))
+                self.setup_weight = estimate(entry.system + json.dumps(tools))
             case Compacted():
                 self._compact(entry)
 
     def _estimate(self) -> int:
-        return self._setup_weight + self._weight + sum(map(weigh, self._open.values()))
+        return self.setup_weight + self._weight
 
     def _count(self, reported: int) -> None:
         weight = self._estimate()
@@ -116,11 +128,22 @@ class Context:
             self._ratio = min(reported / weight, 3)
             self._counted = (weight, reported)
 
-    def _add(self, message: UserMessage | Reply) -> None:
-        added = [*self._open.values(), message]
-        self._messages += added
-        self._weight += sum(map(weigh, added))
-        self._open = {}
+    def _add(self, message: Message) -> None:
+        self._messages.append(message)
+        self._weight += weigh(message)
+
+    def _fill(self, result: Result) -> None:
+        if (place := self._places.get(result.call)) is not None:
+            self._weight += weigh(result) - weigh(self._messages[place])
+            self._messages[place] = result
+
+    def _tell(self, told: Told) -> None:
+        last = self._messages[-1] if self._messages else None
+        self._add(UserMessage(told.text, told.id))
+        if told.leading and isinstance(last, UserMessage) and last.id in self._verbatim:
+            self._messages[-2:] = reversed(self._messages[-2:])
+        if told.lasting:
+            self._lasting[told.source] = told.id
 
     def _deliver(self, ids: tuple[str, ...]) -> None:
         self._verbatim.update(ids)
@@ -137,8 +160,8 @@ class Context:
             # The summary retells tool output, so it is the model's own text and never the person's.
             summary = Reply(model="", text=entry.summary)
             verbatim = filter(self.survives_summary, old)
-            self._messages = [*verbatim, UserMessage(ASK_SUMMARY), summary, UserMessage(AFTER_SUMMARY), *kept]
+            self._messages = [*verbatim, UserMessage(ASK_SUMMARY), summary, UserMessage(GO_ON), *kept]
             self.summaries += 1
-        self._open = {}
+        self._places = {}
         self._weight = sum(map(weigh, self._messages))
         self._counted = (0, 0)

@@ -1,4 +1,4 @@
-"""What a line of the log can say. docs/sessions.md specifies the format."""
+"""What a line of the log can say. docs/log-format.md specifies the format."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -172,6 +172,7 @@ class Told(Entry):
     """The harness tells the model something. `data` is for the plugin that wrote it.
 
     A `leading` one is shown to the model before the Turn's prompt, which has not been sent yet.
+    Until the next Turn, the newest `lasting` one from each source survives a summary word for word.
     """
 
     type: Literal["told"] = "told"
@@ -179,6 +180,7 @@ class Told(Entry):
     text: str
     data: dict[str, Any] = field(default_factory=dict)
     leading: bool = False
+    lasting: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

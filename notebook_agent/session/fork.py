@@ -32,7 +32,7 @@ def fork(session: Session, path: str | os.PathLike[str], label: str | None = Non
 
 
 def write(session: Session, entries: Iterable[AnyEntry], path: str | os.PathLike[str]) -> None:
-    if Path(path).exists():
+    if Path(path).expanduser().exists():
         raise SessionError(f"{path} exists already. Give a new name for the copy.")
     entries = list(entries)
     store = FileStore(path)

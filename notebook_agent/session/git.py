@@ -1,6 +1,7 @@
 """Keeps a log out of commits without touching any tracked file."""
 
 import contextlib
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -21,7 +22,7 @@ def exclude(log: Path, blobs: Path) -> None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = ["git", "rev-parse", "--git-path", "info/exclude"]
         found = subprocess.run(command, cwd=log.parent, capture_output=True, check=True, timeout=10)
-        file = log.parent / found.stdout.decode().strip()
+        file = log.parent / os.fsdecode(found.stdout).strip()
         file.parent.mkdir(exist_ok=True)
         with file.open("a+", encoding="utf-8", errors="surrogateescape") as lines:
             lines.seek(0)

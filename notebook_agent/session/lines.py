@@ -24,9 +24,16 @@ class Lines:
 
 
 def encode(entry: AnyEntry) -> bytes:
-    fields = _ENTRY.serializer.to_json(entry, exclude_defaults=True)
-    root = b'"parent":null,' if entry.parent is None else b""
-    return b'{"type":"%s",%s%s\n' % (entry.type.encode(), root, fields[1:])
+    """Each line is read back first, as one bad value from a plugin would keep the log from ever opening."""
+    try:
+        fields = _ENTRY.serializer.to_json(entry, exclude_defaults=True, warnings=False)
+        root = b'"parent":null,' if entry.parent is None else b""
+        line = b'{"type":"%s",%s%s\n' % (entry.type.encode(), root, fields[1:])
+        _ENTRY.validator.validate_json(line)
+    except ValueError as error:
+        cause = _fault(error) if isinstance(error, ValidationError) else error
+        raise SessionError(f"The log cannot hold this entry ({cause}). Correct that value.") from None
+    return line
 
 
 def decode(data: bytes, source: str) -> Lines:
@@ -41,7 +48,7 @@ def decode(data: bytes, source: str) -> Lines:
             if not line.strip():
                 continue
             ours = bool(entries) or _START.startswith(line[: len(_START)])
-            if ours and number == len(lines) and error.errors()[0]["type"] == "json_invalid":
+            if ours and number == len(lines) and _is_torn(line, error):
                 return Lines(entries, numbers, line)
             raise damage(source, number, _explain(line, error)) from None
         if not entries and not (isinstance(entry, Header) and entry.version == VERSION):
@@ -58,6 +65,11 @@ def damage(source: str, line: int, cause: str) -> SessionError:
     )
 
 
+def _is_torn(line: bytes, error: ValidationError) -> bool:
+    """A crash leaves the start of a line, and a power cut may leave zeros."""
+    return "EOF while parsing" in error.errors()[0]["msg"] or b"\0" in line
+
+
 def _explain_header(entry: AnyEntry) -> str:
     if isinstance(entry, Header):
         return f"the log has format version {entry.version}, which needs a newer notebook-agent"
@@ -69,7 +81,12 @@ def _explain(line: bytes, error: ValidationError) -> str:
         return "this is a git conflict marker; keep one side of the conflict"
     first = error.errors()[0]
     if first["type"] == "json_invalid":
-        return "this is not a line of JSON"
+        return "this is not one line of JSON in UTF-8"
     if first["type"] == "union_tag_invalid":
         return f"the entry type {json.loads(line)['type']!r} is unknown; a newer notebook-agent may know it"
-    return f"this is not a session entry ({'.'.join(map(str, first['loc'])) or 'line'}: {first['msg']})"
+    return f"this is not a session entry ({_fault(error)})"
+
+
+def _fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'line'}: {first['msg']}"

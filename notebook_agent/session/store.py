@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -79,15 +80,12 @@ class FileStore:
         self._size = 0
         self._torn = b""
         self._unfinished = False
+        self._written = False
         with self._explained("open"):
             self._file = open(self.path, "a+b" if write else "rb", 0, opener=_private)  # noqa: SIM115
             self._identity = os.fstat(self._file.fileno())
-            if write and not lock_descriptor(self._file.fileno(), blocking=False):
-                self._file.close()
-                raise SessionError(
-                    f"{self.path} is open in another kernel or program, and a session has one writer. "
-                    "Shut that one down, or set `session` to another file."
-                )
+            if write:
+                self._lock()
 
     def read(self) -> Lines:
         with self._explained("read"):
@@ -106,9 +104,10 @@ class FileStore:
                 self.put(f"torn-{time.time_ns()}.txt", self._torn)
                 self._size = self._file.truncate(self._size - len(self._torn))
                 self._torn = b""
-            if not self._size:
-                exclude(self.path, self._folder)
+            if not self._written:
+                self._make_private()
                 _sync_folder(self.path.parent)
+                self._written = True
             try:
                 rest = memoryview(data)
                 while rest:
@@ -124,10 +123,14 @@ class FileStore:
     def put(self, name: str, data: bytes) -> None:
         with self._explained("write"):
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with open(self._blob(name), "wb", opener=_private) as file:
+            # A name promises its content, so a blob appears whole or not at all.
+            path, part = self._blob(name), self._blob("unfinished.part")
+            with open(part, "wb", opener=_private) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            part.replace(path)
+            _sync_folder(self._folder)
 
     def get(self, name: str) -> bytes:
         with self._explained("read"):
@@ -136,11 +139,34 @@ class FileStore:
     def has(self, name: str) -> bool:
         try:
             return self._blob(name).is_file()
-        except SessionError:
+        except (SessionError, OSError):
             return False
 
     def close(self) -> None:
         self._file.close()
+        _writers.discard(self)
+
+    def _lock(self) -> None:
+        if lock_descriptor(self._file.fileno(), blocking=False):
+            _writers.add(self)
+            return
+        self._file.close()
+        ours = any(os.path.samestat(writer._identity, self._identity) for writer in list(_writers))
+        holder, advice = (
+            ("agent of this process", "Call close() on that one")
+            if ours
+            else ("kernel or program", "Shut that one down")
+        )
+        raise SessionError(
+            f"{self.path} is open in another {holder}, and a session has one writer. "
+            f"{advice}, or set `session` to another file."
+        )
+
+    def _make_private(self) -> None:
+        exclude(self.path, self._folder)
+        if not self._size:
+            with contextlib.suppress(OSError):
+                self.path.chmod(0o600)
 
     def _blob(self, name: str) -> Path:
         path = self._folder / name
@@ -167,6 +193,19 @@ class FileStore:
                 f"Cannot {verb} the session log {self.path}: {error.strerror or error}. Put that right, or "
                 'set `session` to a path that works (in a notebook, %config AgentMagics.session = "PATH").'
             ) from error
+
+
+_writers: weakref.WeakSet[FileStore] = weakref.WeakSet()
+
+
+def _let_go() -> None:
+    """A forked child, such as a pool's worker, would otherwise hold the lock after its parent has gone."""
+    for writer in list(_writers):
+        writer.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -21,6 +21,7 @@ E = TypeVar("E", bound=AnyEntry)
 
 # These hang beside the conversation: they belong to no Turn and hold on every branch.
 ASIDES = frozenset({Header, Head, Queued, Withdrawn, Marked})
+LAST_TIME = 1e10
 
 
 class Session:
@@ -106,6 +107,14 @@ class Session:
         while (id := os.urandom(4).hex()) in self.entries:
             pass
         aside = type(entry) in ASIDES
+        if (
+            not aside
+            and type(entry) is not Opened
+            and not (self.last_turn and self.last_turn.end == self.head)
+        ):
+            raise SessionError(
+                "The head has left the Turn that this entry is for. Use inject() for late news."
+            )
         parent = self._draft_base if aside and self._draft is not None else self.head
         entry = replace(entry, id=id, parent=entry.parent or parent or None, time=entry.time or time.time())
         if aside or self._draft is None:
@@ -170,7 +179,7 @@ class Session:
         for entry, number in zip(lines.entries, lines.numbers, strict=True):
             if type(entry) is Result and entry.blobs:
                 entry = self._without_missing_blobs(entry, f"{source}, line {number}")
-            if not entry.id or not entry.time or entry.id in self.entries:
+            if not entry.id or not 0 < entry.time < LAST_TIME or entry.id in self.entries:
                 raise damage(source, number, f"the entry lacks a time, or an id of its own ({entry.id!r})")
             if self.root and entry.parent not in self.entries:
                 cause = f"its parent {entry.parent!r} is on no earlier line (it is missing, or in a cycle)"
@@ -202,9 +211,9 @@ class Session:
             turn = self._turn_of[parent]
             if turn.entries[-1].id != parent:
                 raise KeyError(parent)
-            turn.entries.append(entry)
             if type(entry) is Delivered:
                 self._claim(entry.messages)
+            turn.add(entry)
         self._turn_of[entry.id] = turn
         self.head = entry.id
 

@@ -113,7 +113,10 @@ class Story:
 
 
 class TurnLog:
-    """A Turn's entries form one chain. They are folded when first looked at, so a long log opens fast."""
+    """A Turn's entries form one chain. They are folded when first looked at, so a long log opens fast.
+
+    From then on each is folded as it is added, so a Step or a call that someone holds is never stale.
+    """
 
     def __init__(self, opened: Opened, previous: "TurnLog | None", queued: Mapping[str, Queued]) -> None:
         self.id = opened.id
@@ -123,8 +126,7 @@ class TurnLog:
         self.entries: list[AnyEntry] = [opened]
         self.marks: dict[str, str] = {}
         self._queued = queued
-        self._story = Story(Transition(state=State.READY, by="inbox", time=opened.time))
-        self._folded = 0
+        self._story: Story | None = None
 
     @property
     def end(self) -> str:
@@ -161,10 +163,17 @@ class TurnLog:
     @property
     def story(self) -> Story:
         with _folding:
-            while self._folded < len(self.entries):
-                self._fold(self.entries[self._folded], self._story)
-                self._folded += 1
-        return self._story
+            if self._story is None:
+                self._story = Story(Transition(state=State.READY, by="inbox", time=self.opened.time))
+                for entry in self.entries:
+                    self._fold(entry, self._story)
+            return self._story
+
+    def add(self, entry: AnyEntry) -> None:
+        with _folding:
+            self.entries.append(entry)
+            if self._story:
+                self._fold(entry, self._story)
 
     def _fold(self, entry: AnyEntry, story: Story) -> None:
         match entry:
