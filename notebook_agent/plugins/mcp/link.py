@@ -58,6 +58,8 @@ class Link:
         """It also keeps a talkative server from filling the disk."""
         self.complaint = ""
         if self._stderr:
+            # The server shares this offset, and would otherwise write on after a gap of zeros.
+            os.lseek(self._stderr.fileno(), 0, os.SEEK_SET)
             self._stderr.truncate(0)
 
     async def _hold(self) -> None:
@@ -81,7 +83,7 @@ class Link:
         wrapper = ["/bin/sh", "-c", _THEN_END_THE_GROUP, "sh"] if os.name == "posix" else []
         argv = [*wrapper, entry.command, *entry.args]
         parameters = mcp.StdioServerParameters(command=argv[0], args=argv[1:], env=entry.env, cwd=entry.cwd)
-        with tempfile.TemporaryFile("a+b") as file, io.TextIOWrapper(file) as self._stderr:
+        with tempfile.TemporaryFile() as file, io.TextIOWrapper(file) as self._stderr:
             try:
                 async with mcp.stdio_client(parameters, self._stderr) as streams:
                     yield streams

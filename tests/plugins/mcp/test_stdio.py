@@ -88,7 +88,8 @@ def test_a_server_gets_only_the_variables_that_its_entry_names(connect, monkeypa
 def test_a_call_that_kills_the_server_is_not_repeated_and_the_next_one_reconnects(connect, plain):
     rig = connect()
     lost, after = rig.run(call("mcp__s__crash"), ECHO)
-    assert lost.status == "error" and "out of cheese" in lost.text and "may have acted" in lost.text
+    assert lost.status == "error" and "may have acted" in lost.text
+    assert lost.text.splitlines()[1:3] == ["out of cheese", "[exit status 1]"]
     assert after.text == "hi" and plain.events == ["start", "crash", "start", "echo"]
     assert rig.notices[-1].startswith("Reconnected")
     assert len({repr(one.tools) for one in rig.model.requests}) == 1
