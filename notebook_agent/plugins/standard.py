@@ -1,6 +1,5 @@
 """What every agent starts with. Each part is a plugin that can be unloaded or replaced by name."""
 
-from ..runtime import background
 from ..runtime.engine import Engine
 from ..runtime.model import Model
 from ..runtime.plugins import Plugin, Scope
@@ -22,7 +21,7 @@ def owning(model: Model) -> Plugin:
 
     def plugin(scope: Scope) -> None:
         scope.model(model)
-        scope.on_unload(lambda: background.submit(model.close()))
+        scope.on_unload(model.close)
 
     return plugin
 

@@ -70,20 +70,20 @@ class Driver:
         self._brief = turn.brief
         self._work: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._merged = (Parts(), Parts())
+        self._remerge()
+        self._brief.scope.on_change = self._remerge
         self.live = LiveTurn(shared, self._open(), self._brief.asking, self._brief.on_main)
         self.live.on_state = self._set_timer
-        self._run = Run(self.live, self._step_parts)
+        self._run = Run(self.live, lambda: chosen_tools(self.parts, self._brief.tools), registry.clean_up)
         if turn.awaited:
             self.live.awaited.set()
         turn.live = self.live
 
     @property
     def parts(self) -> Parts:
-        base = self._registry.parts
-        if self._merged[0] is not base:
-            self._merged = (base, base | self._brief.scope.parts)
-        return self._merged[1]
+        if self._base is not self._registry.parts:
+            self._remerge()
+        return self._merged
 
     def stop(self, stop: Stop) -> None:
         if not self.live.stopping:
@@ -117,6 +117,10 @@ class Driver:
                 self._timer.cancel()
             self._close_draft()
 
+    def _remerge(self) -> None:
+        self._base = self._registry.parts
+        self._merged = self._base | self._brief.scope.parts
+
     def _open(self) -> TurnLog:
         session, brief, message = self._session, self._brief, self.turn.message
         if brief.records:
@@ -129,10 +133,6 @@ class Driver:
         log = session.turns[session.append(opened).id]
         self._label(log)
         return log
-
-    def _step_parts(self) -> Parts:
-        self._registry.clean_up()
-        return chosen_tools(self.parts, self._brief.tools)
 
     async def _do(self) -> None:
         live = self.live

@@ -1,6 +1,7 @@
 """Runs Turns one at a time on a Session. Every public method is safe to call from any thread."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import logging
 from collections import deque
@@ -12,7 +13,7 @@ from ..session.entries import Extent, Queued, State, StopReason, Transition
 from ..session.tree import Session
 from ..session.turns import TurnLog
 from .approval import Approval, Approver, Decision
-from .background import there
+from .background import is_current, there
 from .driver import TOOLS_MARK, Driver, as_stop, chosen_tools, ending, note_crash
 from .events import Event
 from .inbox import Inbox
@@ -22,6 +23,7 @@ from .plugins import Plugin, Registry, Scope, load
 from .settings import Settings
 from .turn import Brief, Turn, check_may_wait
 
+CLEANUP_SECONDS = 10
 PARKED = "The Turn before this one did not complete. The message is parked, and goes with the next Turn."
 
 
@@ -163,6 +165,8 @@ class Engine:
         if turn := self._shut():
             turn.wait()
         self._release()
+        if not is_current():
+            concurrent.futures.wait(self.registry.closing, CLEANUP_SECONDS)
 
     def __enter__(self) -> Self:
         return self

@@ -1,12 +1,16 @@
 """The plugin registry. A plugin registers things on a Scope; unloading it drops the Scope."""
 
+import contextlib
+import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..errors import SettingError
 from ..session.turns import Step
+from . import background
 from .events import Observer
 from .live import LiveTurn
 from .loop import Loop
@@ -72,6 +76,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.parts = Parts()
+        self.on_change: Callable[[], None] = lambda: None
         self._cleanups: list[Callable[[], object]] = []
 
     def model(self, model: Model) -> None:
@@ -87,11 +92,18 @@ class Scope:
         return loop
 
     def tool(self, tool: Tool | Callable[..., Any]) -> Tool:
+        """A before_step hook may call this too, and `remove_tool`, in time for that Step's request."""
         tool = tool if isinstance(tool, Tool) else Tool(tool)
         if tool.name in self.parts.tools:
             raise SettingError(f"Two tools are called {tool.name}. Rename one with @tool(name=...).")
         self.parts.tools[tool.name] = tool
+        self.on_change()
         return tool
+
+    def remove_tool(self, name: str) -> None:
+        if self.parts.tools.pop(name, None) is None:
+            raise SettingError(f"This plugin has no tool {name!r}. It has: {', '.join(self.parts.tools)}.")
+        self.on_change()
 
     def prompt(self, text: str) -> None:
         """Add a section to the system prompt."""
@@ -122,14 +134,30 @@ class Scope:
         return _added(self.parts.observers, observer)
 
     def on_unload(self, cleanup: Callable[[], object]) -> None:
+        """cleanup() may be async. `Agent.close` waits for it, and `unload` does not."""
         self._cleanups.append(cleanup)
 
-    def close(self) -> None:
+    def close(self) -> list[Future[None]]:
+        """Returns the async cleanups, which go on in the background."""
+        running = []
         while self._cleanups:
-            try:
-                self._cleanups.pop()()
-            except Exception:
-                logging.getLogger("notebook_agent").exception("A plugin's cleanup failed.")
+            with _reported():
+                if inspect.isawaitable(rest := self._cleanups.pop()()):
+                    running.append(background.submit(_finish(rest)))
+        return running
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        logging.getLogger("notebook_agent").exception("A plugin's cleanup failed.")
+
+
+async def _finish(cleanup: Awaitable[object]) -> None:
+    with _reported():
+        await cleanup
 
 
 def _added(hooks: list[T], hook: T) -> T:
@@ -156,12 +184,14 @@ class Registry:
     def __init__(self) -> None:
         self.scopes: dict[str, Scope] = {}
         self.parts = Parts()
+        self.closing: list[Future[None]] = []
         self._retired: list[Scope] = []
 
     def put(self, name: str, scope: Scope) -> None:
         if name in self.scopes:
             self._retired.append(self.scopes[name])
         self.scopes[name] = scope
+        scope.on_change = self._merge
         self._merge()
 
     def remove(self, name: str) -> None:
@@ -173,7 +203,7 @@ class Registry:
     def clean_up(self) -> None:
         """Call when no Step is using an older version."""
         while self._retired:
-            self._retired.pop().close()
+            self.closing = [each for each in self.closing if not each.done()] + self._retired.pop().close()
 
     def _merge(self) -> None:
         parts = Parts()

@@ -22,15 +22,16 @@ MAX_REPAIRS = 3
 
 
 class Run:
-    """`parts` gives what the plugins hold now. Each Step asks once, and keeps the answer.
+    """`parts` gives what the plugins hold now, which each Step keeps. `clean_up` drops older versions.
 
     `prelude` is awaited once, before the first request.
     """
 
-    def __init__(self, turn: LiveTurn, parts: Callable[[], Parts]) -> None:
+    def __init__(self, turn: LiveTurn, parts: Callable[[], Parts], clean_up: Callable[[], None]) -> None:
         self._turn = turn
         self._inbox = turn.inbox
         self._current_parts = parts
+        self._clean_up = clean_up
         self.prelude: Callable[[], Awaitable[None]] | None = None
         self._repairs = 0
         self._unfinished: Step | None = None
@@ -38,6 +39,7 @@ class Run:
         self.pipeline = Pipeline(turn, self.parts)
 
     def refit(self) -> None:
+        self._clean_up()
         self.parts = self._current_parts()
         self.pipeline = Pipeline(self._turn, self.parts)
         self._turn.equip(self.parts.model, self.parts.sandbox)
@@ -118,18 +120,28 @@ class Run:
                 return True
         return False
 
-    async def _request(self) -> Reply:
-        self._turn.check()
+    async def _prepare(self) -> None:
         self.refit()
-        turn, session = self._turn, self._turn.session
-        setup = setup_of(self.parts)
-        if (setup.system, setup.tools) != (session.context.setup.system, session.context.setup.tools):
-            session.append(setup)
-        if prepare := getattr(turn.model, "prepare", None):
-            await prepare(turn.shared.emit)
-        # Newest first, so that compaction sees what the other hooks added.
+        self._log_setup()
+        if prepare := getattr(self._turn.model, "prepare", None):
+            await prepare(self._turn.shared.emit)
+        # Newest first, so that compaction sees the text and the tools that the other hooks added.
         for hook in reversed(self.parts.before_step):
-            await settled(hook(turn))
+            await settled(hook(self._turn))
+            if (tools := self._current_parts().tools) != self.parts.tools:
+                self.parts = replace(self.parts, tools=tools)
+                self.pipeline = Pipeline(self._turn, self.parts)
+                self._log_setup()
+
+    def _log_setup(self) -> None:
+        setup, logged = setup_of(self.parts), self._turn.session.context.setup
+        if (setup.system, setup.tools) != (logged.system, logged.tools):
+            self._turn.session.append(setup)
+
+    async def _request(self) -> Reply:
+        turn, session = self._turn, self._turn.session
+        turn.check()
+        await self._prepare()
         turn.check()
         budget.reserve(turn, turn.tokens)
         self._inbox.deliver()
@@ -149,7 +161,7 @@ class Run:
             else:
                 self.pipeline.offer(ids.next(piece))
 
-        request = Request(setup.system, setup.tools, context.messages, turn.load)
+        request = Request(context.setup.system, context.setup.tools, context.messages, turn.load)
         try:
             reply = await model.reply(request, heard)
         except AgentError:

@@ -1,3 +1,4 @@
+import asyncio
 import sys
 
 import pytest
@@ -66,6 +67,27 @@ def test_a_tool_may_load_a_plugin_which_takes_effect_at_the_next_step():
     agent = Scripted([[call("upgrade"), LOOKUP], LOOKUP, "done"], [upgrade])
     agent.use(answering("old"))
     assert [result.text for result in results(agent.run("go"))] == ["Done.", "old", "new"]
+
+
+def test_a_hook_can_change_its_plugins_tools_in_time_for_the_request():
+    def late(scope):
+        @scope.before_step
+        def offer(turn):
+            scope.remove_tool("lookup") if turn.log.story.steps else answering("late")(scope)
+
+    agent = Scripted([LOOKUP, "done"], [])
+    agent.use(late)
+    assert results(agent.run("go"))[0].text == "late"
+    assert [len(request.tools) for request in agent.requests] == [1, 0]
+
+
+def test_close_waits_for_async_cleanups_and_reports_one_that_fails(caplog):
+    async def cleanup():
+        await asyncio.to_thread(lambda: 1 / 0)
+
+    with Scripted() as agent:
+        agent.hook("on_unload", cleanup)
+    assert "cleanup failed" in caplog.text and "ZeroDivisionError" in caplog.text
 
 
 def test_a_call_in_flight_finishes_before_its_plugin_is_cleaned_up():
