@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from .jupyter.variables import summary
     from .models.scripted import ScriptedModel, call
     from .plugins.files import file_tools
+    from .plugins.instructions import project_instructions
+    from .plugins.mcp import folder_mcp, mcp_servers
     from .plugins.rules import rules
     from .plugins.shell import shell_tool
+    from .plugins.skills import draft_skill, save_skill, skills
     from .runtime.approval import Approval, Decision
     from .runtime.execution import current_call
     from .runtime.live import Stop
@@ -31,6 +34,9 @@ _HOMES = {
     "jupyter.variables": "summary",
     "models.scripted": "ScriptedModel call",
     "plugins.files": "file_tools",
+    "plugins.instructions": "project_instructions",
+    "plugins.mcp": "folder_mcp mcp_servers",
+    "plugins.skills": "draft_skill save_skill skills",
     "plugins.rules": "rules",
     "plugins.shell": "shell_tool",
     "runtime.approval": "Approval Decision",
@@ -45,10 +51,41 @@ _HOMES = {
     "session.turns": "Step",
 }
 __all__ = [
-    "Agent", "AgentError", "Approval", "Decision", "Model", "ModelError", "Output", "Preview", "Scope",
-    "ScriptedModel", "Session", "SessionError", "SettingError", "State", "Step", "Stop", "StopReason",
-    "Tool", "Turn", "TurnError", "Usage", "call", "current_agent", "current_call", "file_tools",
-    "rules", "shell_tool", "summary", "tool",
+    "Agent",
+    "AgentError",
+    "Approval",
+    "Decision",
+    "Model",
+    "ModelError",
+    "Output",
+    "Preview",
+    "Scope",
+    "ScriptedModel",
+    "Session",
+    "SessionError",
+    "SettingError",
+    "State",
+    "Step",
+    "Stop",
+    "StopReason",
+    "Tool",
+    "Turn",
+    "TurnError",
+    "Usage",
+    "call",
+    "current_agent",
+    "current_call",
+    "draft_skill",
+    "file_tools",
+    "folder_mcp",
+    "mcp_servers",
+    "project_instructions",
+    "rules",
+    "save_skill",
+    "shell_tool",
+    "skills",
+    "summary",
+    "tool",
 ]  # fmt: skip
 
 

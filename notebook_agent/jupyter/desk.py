@@ -23,6 +23,7 @@ LOOKS = {
     "--context": looking.context,
     "--export": looking.save,
     "--code": looking.insert_code,
+    "--save-skill": looking.insert_skill,
 }
 UNDONE = "undone"
 

@@ -24,6 +24,7 @@ LOOK = {
     "--context": "",
     "--code": "",
     "--export": "FILE",
+    "--save-skill": "NAME",
 }
 FLAGS = SHAPE | TALK | MOVE | LOOK
 

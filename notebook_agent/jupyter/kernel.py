@@ -117,8 +117,9 @@ class Kernel:
             while self._updates and self._busy_with:
                 self.send("update_display_data", self._updates.pop(0), self._busy_with)
 
-    def listen(self, comm: str, on: bool) -> None:
-        (self._ours.add if on else self._ours.discard)(comm)
+    def listen(self, comm: str) -> None:
+        """For good, so that a message which is on its way when the widget closes is dropped quietly."""
+        self._ours.add(comm)
 
     def fail(self, request: Request, name: str, text: str, reply: Reply | None = None) -> Reply:
         """Fail a cell with no traceback. Without a `reply` the cell never ran, and gets no number."""

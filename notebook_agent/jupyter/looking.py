@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from ..errors import AgentError
+from ..plugins.skills import skill_cell
 from ..runtime import background
 from ..runtime.driver import chosen_tools
 from ..runtime.live import UNKNOWN_WINDOW
@@ -20,6 +21,7 @@ from .awareness import attachments
 from .flags import Command
 from .front import Front
 from .rerun import AS_CODE
+from .talking import BY_HAND
 from .workspace import Workspace
 
 
@@ -144,3 +146,12 @@ def insert_code(command: Command, front: Front, work: Workspace) -> None:
         work.shell.set_next_input(code)
         background.there(work.session.mark)(turn, AS_CODE, "inserted")
         front.say("The Turn's code is now a cell, and a replay will not run it as well.")
+
+
+def insert_skill(command: Command, front: Front, work: Workspace) -> None:
+    cell = skill_cell(_last(work), command.value("--save-skill") or "", work.location.folder)
+    if front.queued:
+        front.say(BY_HAND.format("--save-skill"))
+    else:
+        work.shell.set_next_input(cell)
+        front.say("Review the draft in the new cell, and run that to save it.")

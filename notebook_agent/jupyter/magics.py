@@ -65,6 +65,7 @@ class AgentMagics(Magics, Options):
         Look
           --show [LABEL]   --status   --tree   --diff A B   --context [PROMPT]
           --code           insert a cell with the Turn's code that worked
+          --save-skill NAME   insert a cell that saves the Turn as a skill, once you have reviewed it
           --export FILE    .ipynb, .html, .json (a trace) or .jsonl (a fork)
 
         %config AgentMagics lists the settings.

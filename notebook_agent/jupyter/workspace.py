@@ -7,8 +7,10 @@ from typing import Any
 from .. import models
 from ..errors import SettingError
 from ..plugins.files import file_tools
+from ..plugins.mcp import folder_mcp
 from ..plugins.shell import shell_tool
 from ..plugins.standard import owning
+from ..plugins.written_calls import written_calls
 from ..runtime.engine import Engine
 from ..runtime.model import Emit, Model, Request
 from ..runtime.plugins import Scope
@@ -47,7 +49,7 @@ def equip(engine: Engine, shell: Any, awareness: Awareness | None, folder: Path)
         for tool in kernel_tools(shell):
             scope.tool(tool)
 
-    for plugin in (notebook, file_tools(folder), shell_tool(folder)):
+    for plugin in (notebook, file_tools(folder), shell_tool(folder), folder_mcp(folder), written_calls):
         engine.use(plugin)
 
 
@@ -84,7 +86,7 @@ class Workspace:
         self.remarks += [self._whereabouts(log), *self.session.warnings, *self._left_over()]
 
     def refresh(self, settings: Settings) -> None:
-        """Take up the settings and the notebook's `@tool` functions. A running Turn keeps its limits."""
+        """Take up the settings and the folder's guidance and the `@tool` functions. A running Turn keeps its limits."""
         self.engine.shared.settings = settings
         key = (settings.model, settings.context_window, dict(settings.model_options))
         loaded = self.engine.registry.scopes.get("model")

@@ -31,7 +31,11 @@ class Card:
         if approval.tool:
             self._offer()
         else:
-            self.widget.children = [self._text, make.row(make.button("Continue", self._approve, "primary"))]
+            answers = (
+                make.button("Continue", self._approve, "primary"),
+                make.button("Deny", lambda: self._deny("")),
+            )
+            self.widget.children = [self._text, make.row(*answers)]
 
     def close(self) -> None:
         self._controls.close()

@@ -7,11 +7,11 @@ import ipywidgets
 
 from .static import Bundle
 
-Listen = Callable[[str, bool], None]
+Listen = Callable[[str], None]
 
 
 class Controls:
-    """`listen(id, on)` tells the kernel to pass on a widget's messages as they arrive."""
+    """`listen(id)` tells the kernel to pass on a widget's messages as they arrive."""
 
     def __init__(self, listen: Listen) -> None:
         self.listen = listen
@@ -50,14 +50,12 @@ class Controls:
 
     def close(self) -> None:
         for widget in reversed(self._widgets):
-            if widget.comm:
-                self.listen(widget.model_id, False)
-                widget.close()
+            widget.close()
         self._widgets.clear()
 
     def _keep(self, widget: Any) -> Any:
         self._widgets.append(widget)
-        self.listen(widget.model_id, True)
+        self.listen(widget.model_id)
         return widget
 
 

@@ -61,6 +61,14 @@ def blob_html(blob: Blob, store: Store) -> str:
     return table(data.decode(errors="replace")) if len(data) <= MAX_TABLE else ""
 
 
+def call_heading(call: CallLog, state: str) -> str:
+    """The tool, its state and its arguments: code in a block, and a few short arguments on the same line."""
+    name, preview = f"<b>{words(call.call.name)}</b>", phrases.preview(call)
+    if call.call.name not in phrases.CODE and len(preview.text) < 80 and "\n" not in preview.text:
+        return f"<p>{name} {words(visible(preview.text))} {state}</p>"
+    return f"<p>{name} {state}</p>{code(head_and_tail(preview.text, 5 * MAX_SHOWN), preview.language)}"
+
+
 def call_html(call: CallLog, store: Store, span: tuple[float, float] | None, elsewhere: bool = False) -> str:
     """`span` is the time that the Step's calls cover, if there are several. `elsewhere` omits pictures."""
     result, notes, bar = call.result, [phrases.sign(call)], ""
@@ -74,10 +82,7 @@ def call_html(call: CallLog, store: Store, span: tuple[float, float] | None, els
             notes.append(f"from +{phrases.duration(call.intent.time - span[0])}")
     if call.decision and call.decision.approved:
         notes.append("edited and approved" if call.decision.arguments else "approved")
-    preview = phrases.preview(call)
-    parts = [f"<p><b>{words(call.call.name)}</b> {soft(' · '.join(notes))}{bar}</p>"]
-    if preview.text:
-        parts.append(code(preview.text, preview.language))
+    parts = [call_heading(call, soft(" · ".join(notes)) + bar)]
     if result:
         text = output(head_and_tail(result.text, MAX_SHOWN))
         shown = [blob for blob in result.blobs if not (elsewhere and blob in pictures(call))]

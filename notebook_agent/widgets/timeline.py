@@ -19,7 +19,7 @@ from ..session.turns import Step, TurnLog
 from . import phrases, static
 from .card import Card, card_html
 from .controls import Controls, Listen, live
-from .markup import STYLE, code, markdown, output, words
+from .markup import STYLE, markdown, output, words
 from .static import Bundle, frame, soft
 
 TICK = 0.2
@@ -143,15 +143,15 @@ class Timeline:
         approval = self._turn.approval
         parts = [markdown(step.text[-TAIL:])]
         for call in step.calls:
-            if approval and approval.call == call.call.id:
+            if not (call.intent or call.result):
                 continue
-            preview = phrases.preview(call)
-            state = phrases.sign(call) if call.result else "running…" if call.intent else "waiting"
-            parts.append(f"<p><b>{words(call.call.name)}</b> {soft(state)}</p>")
-            parts.append(code(preview.text[:TAIL], preview.language))
+            parts.append(static.call_heading(call, soft(phrases.sign(call) if call.result else "running…")))
             printed = "".join(self._stream.outputs.get(call.call.id, deque()).copy())
             if text := call.result.text if call.result else redact(printed[-2 * TAIL :]):
                 parts.append(output("\n".join(text[-TAIL:].splitlines()[-12:])))
+        asked = approval.call if approval else None
+        if rest := [c.call.name for c in step.calls if not (c.intent or c.result or c.call.id == asked)]:
+            parts.append(f"<p>{soft('Still to come in this Step: ' + ', '.join(rest))}</p>")
         if self._log:
             later = self._log.story.items[self._done + 1 :]
             parts += [static.item_html(item, self._engine.session.store) for item in later]

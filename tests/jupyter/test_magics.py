@@ -179,3 +179,21 @@ def test_a_second_kernel_cannot_write_and_unicode_survives_a_restart(tmp_path, s
         assert prompt in server.sent()
     finally:
         two.stop()
+
+
+def test_a_turn_becomes_a_skill_after_review_and_the_folders_guidance_is_sent(allowed, server):
+    server.say(python("x = 6 * 7"), "Done.", "Ok.")
+    allowed.run("%agent multiply")
+    [payload] = allowed.type("%agent --save-skill answer").wait().reply["payload"]
+    assert not list(allowed.folder.rglob("SKILL.md"))
+    allowed.run(payload["text"])
+    (allowed.folder / "AGENTS.md").write_text("Always use metres.")
+    allowed.run("%agent again")
+    assert "answer" in server.sent(role="system") and "Always use metres." in server.sent(role="system")
+
+
+def test_a_call_written_as_text_is_sent_back_once(kernel, server):
+    written = '{"name": "python", "arguments": {"code": "1"}}'
+    server.say(written, f"It looks like {written}")
+    assert "It looks like" in kernel.run("%agent go").text
+    assert "did not run" in server.sent(role="user")
