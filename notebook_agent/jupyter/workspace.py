@@ -7,8 +7,10 @@ from typing import Any
 from .. import models
 from ..errors import SettingError
 from ..plugins.files import file_tools
+from ..plugins.instructions import project_instructions
 from ..plugins.mcp import folder_mcp
 from ..plugins.shell import shell_tool
+from ..plugins.skills import skills
 from ..plugins.standard import owning
 from ..plugins.written_calls import written_calls
 from ..runtime.engine import Engine
@@ -86,13 +88,15 @@ class Workspace:
         self.remarks += [self._whereabouts(log), *self.session.warnings, *self._left_over()]
 
     def refresh(self, settings: Settings) -> None:
-        """Take up the settings and the folder's guidance and the `@tool` functions. A running Turn keeps its limits."""
+        """Take up the settings, the folder's guidance and the notebook's `@tool` functions."""
         self.engine.shared.settings = settings
         key = (settings.model, settings.context_window, dict(settings.model_options))
         loaded = self.engine.registry.scopes.get("model")
         if key != self._model_key or (loaded and isinstance(loaded.parts.model, NoModel)):
             self._model_key = key
             self.engine.use(owning(self.model(settings.model)), "model")
+        for plugin in (project_instructions(self.location.folder), skills(self.location.folder)):
+            self.engine.use(plugin)
         tools = {
             tool.name: tool for tool in list(self.shell.user_ns.values()) if issubclass(type(tool), Tool)
         }
