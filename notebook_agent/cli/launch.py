@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,9 +13,7 @@ from ..models import local
 from ..runtime import background
 from ..runtime.settings import Settings
 from .needs import require
-
-PACKAGE = Path(__file__).parents[1]
-QUICKSTART = ("quickstart.ipynb", "penguins.csv", "penguins.LICENSE.md")
+from .notebooks import quickstart
 
 
 def _local_name(spec: str) -> str | None:
@@ -30,23 +27,6 @@ def _local_name(spec: str) -> str | None:
 def fetch(model: str) -> None:
     name = _local_name(model)
     print(local.fetch(model if name is None else name))
-
-
-def quickstart() -> Path:
-    """The checkout's own, or a copy in ./notebooks that never overwrites the person's work."""
-    if not (PACKAGE / "notebooks").is_dir():
-        return PACKAGE.parent / "notebooks" / QUICKSTART[0]
-    folder = Path.cwd() / "notebooks"
-    try:
-        folder.mkdir(exist_ok=True)
-        for name in QUICKSTART:
-            if not (folder / name).exists():
-                shutil.copyfile(PACKAGE / "notebooks" / name, folder / name)
-    except OSError as error:
-        raise SettingError(
-            f"Cannot write {folder}: {error.strerror}. Run this in a folder of your own."
-        ) from None
-    return folder / QUICKSTART[0]
 
 
 def lab(model: str | None, notebook: Path | None, jupyter: list[str]) -> int:

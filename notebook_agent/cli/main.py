@@ -23,7 +23,7 @@ def parser() -> argparse.ArgumentParser:
         sub.set_defaults(action=(module, name))
         if module == "logs":
             sub.add_argument("log", type=Path, help="a session log, or its notebook")
-        elif name != "fetch":
+        elif name in ("lab", "run", "doctor"):
             sub.add_argument("-m", "--model", help="provider:name, local or demo")
         return sub
 
@@ -38,6 +38,8 @@ def parser() -> argparse.ArgumentParser:
     fetch = command("fetch", "launch", "Download and convert a local model, once.")
     fetch.add_argument("model", nargs="?", default="local", help="local, or local:NAME")
     command("doctor", "doctor", "Check the Jupyter set-up, the sandbox and the model. Makes a few requests.")
+    lessons = command("lessons", "notebooks", "Copy the course's notebooks into a folder.")
+    lessons.add_argument("folder", nargs="?", type=Path, default=Path("notebooks"))
     show = command("show", "logs", "Print the conversation that leads to the head, or one Turn.")
     show.add_argument("label", nargs="?")
     command("tree", "logs", "Print the tree of Turns.")

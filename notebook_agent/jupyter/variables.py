@@ -1,12 +1,12 @@
 """Describes variables: a summary that holds no values, and on request a bounded look at them."""
 
+import ctypes
 import difflib
 import functools
 import itertools
 import reprlib
 import sys
 import threading
-import time
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -94,15 +94,9 @@ def summarise(value: object) -> str:
 
 def bounded(text: Callable[[], object]) -> str:
     """Run an object's own code for at most MAX_SECONDS. A failure becomes a remark."""
-    deadline, found = time.monotonic() + MAX_SECONDS, []
-
-    def watch(*_: object) -> Any:
-        if time.monotonic() > deadline:
-            raise SystemExit
-        return watch
+    found: list[str] = []
 
     def work() -> None:
-        sys.settrace(watch)
         try:
             found.append(str(text()))
         except Exception as error:
@@ -111,6 +105,11 @@ def bounded(text: Callable[[], object]) -> str:
     worker = threading.Thread(target=work, daemon=True)
     worker.start()
     worker.join(MAX_SECONDS)
+    if worker.is_alive():
+        # Otherwise an endless repr would use a core for the rest of the kernel's life.
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(worker.ident or 0), ctypes.py_object(SystemExit)
+        )
     return found[0] if found else f"(describing it took over {MAX_SECONDS:g} s)"
 
 

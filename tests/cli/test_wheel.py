@@ -15,8 +15,8 @@ def test_the_wheel_holds_the_quickstart_and_runs_it_outside_the_checkout(server,
     assert (tmp_path / "site/notebook_agent/py.typed").exists()
     server.say(python("penguins.groupby('species').body_mass_g.mean().round()"), "Gentoo is the heaviest.")
     script = (
-        "from notebook_agent.cli import launch, main\n"
-        f"exit(main(['run', str(launch.quickstart()), '-m', {server.model!r}, '--approval', 'allow']))"
+        "from notebook_agent.cli import main, notebooks\n"
+        f"exit(main(['run', str(notebooks.quickstart()), '-m', {server.model!r}, '--approval', 'allow']))"
     )
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)

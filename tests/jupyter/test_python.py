@@ -92,6 +92,9 @@ def test_many_and_hostile_variables_cost_little(kernel, server):
     assert len(server.sent(0)) < 3000
     assert "wanted: list" in server.sent(0) and "(1000000000, 10)" in server.sent(0)
     assert "took over" in server.sent(role="tool")
+    kernel.run("import sys")
+    spinning = "[f for f in sys._current_frames().values() if f.f_code.co_name == '__repr__']"
+    kernel.until(lambda: kernel.value(spinning) == "[]")
 
 
 def test_summaries_are_extensible_and_credentials_are_withheld(kernel, server):
