@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import models
 from .errors import SettingError
@@ -20,6 +20,9 @@ from .runtime.turn import Brief, Turn, check_may_wait
 from .session.fork import fork
 from .session.store import FileStore
 from .session.tree import Session
+
+if TYPE_CHECKING:
+    from .plugins.verify import Verifier
 
 
 class Agent(Engine):
@@ -69,13 +72,15 @@ class Agent(Engine):
         name: str | None = None,
         tools: Sequence[str] | None = None,
         result_type: Any = None,
+        verify: "Verifier | None" = None,
     ) -> Turn:
         """Open a Turn, after any that is running, and return at once.
 
         `name` labels it for `branch`, `tools` narrows the tools by name, and `result_type`
-        is the type of `turn.result`.
+        is the type of `turn.result`. `verify` is a shell command, or a function of the candidate Turn
+        that returns True: the Turn completes only once that passes.
         """
-        return self.submit(prompt, _brief(name, tools, result_type))
+        return self.submit(prompt, _brief(name, tools, result_type, verify))
 
     def follow_up(self, prompt: str) -> Turn:
         """Queue a message that opens the next Turn."""
@@ -94,7 +99,8 @@ class Agent(Engine):
     def resume(self, **options: Any) -> Turn:
         """Go on with the last Turn, after a stop, a failure or a crash, and wait for its end.
 
-        It takes the options of `start`. The Turn keeps its name and tools; give a `result_type` again.
+        It takes the options of `start`. The Turn keeps its name and tools.
+        Give its `result_type` and `verify` again.
         """
         brief = _brief(**options)
         return self._see_through(lambda: self.submit("", self.resumption(brief)))
@@ -119,16 +125,27 @@ class Agent(Engine):
             return turns[0].wait()
 
 
-def _brief(name: str | None = None, tools: Sequence[str] | None = None, result_type: Any = None) -> Brief:
+def _brief(
+    name: str | None = None,
+    tools: Sequence[str] | None = None,
+    result_type: Any = None,
+    verify: "Verifier | None" = None,
+) -> Brief:
     if not isinstance(name, str | None):
         raise SettingError(f"A Turn's name must be text, and this is {name!r:.60}.")
     if tools is not None and (isinstance(tools, str) or not all(isinstance(tool, str) for tool in tools)):
         raise SettingError(f'`tools` takes a list of names, such as ["lookup"], and this is {tools!r:.60}.')
     brief = Brief(name=name, tools=None if tools is None else tuple(tools))
-    if result_type is None:
-        return brief
-    typed = ResultType(result_type)
-    return replace(brief, scope=load(typed), parse=typed.parse, options=typed.schema)
+    if result_type is not None:
+        typed = ResultType(result_type)
+        typed(brief.scope)
+        brief = replace(brief, parse=typed.parse, options=typed.schema)
+    if verify is not None:
+        from .plugins.verify import Verification, verifying
+
+        plugin = verify if isinstance(verify, Verification) else verifying(verify)
+        replace(plugin, parse=brief.parse)(brief.scope)
+    return brief
 
 
 def _resolve(settings: Settings) -> Model:

@@ -20,6 +20,7 @@ from .run import Run
 from .turn import Turn
 
 TOOLS_MARK = "tools"
+CHECKED_MARK = "checked"
 END_STATES = {StopReason.COMPLETED: State.SUCCEEDED, StopReason.CANCELLED: State.CANCELLED}
 
 
@@ -149,17 +150,27 @@ class Driver:
         self._run.prelude = lambda: self._catch_up(carried)
         turn_loop = self._run.parts.loop or loop
         await turn_loop(self._run)
-        while self._inbox.has_steer:
+        while not await self._is_settled():
             steps = len(live.log.story.steps)
             await turn_loop(self._run)
             if steps == len(live.log.story.steps):
-                raise AgentError("The loop returned without a Step while a steer was waiting.")
+                raise AgentError("The loop returned without a Step while a steer or a revision was waiting.")
+
+    async def _is_settled(self) -> bool:
+        """A loop that returns early can neither leave a steer waiting nor skip the checks."""
+        last = next(reversed(self.live.log.story.steps), None)
+        if self._inbox.has_steer or not last:
+            return not (self._inbox.has_steer or self._run.parts.checks)
+        passed = last is self._run.checked or await self._run.passes_checks(last)
+        return passed and not self._inbox.has_steer
 
     async def _replay(self) -> bool:
         """True if the record is the whole answer. Otherwise the Turn is ready to go on live."""
         session, live = self._session, self.live
         replay = Replay(live, self._run, self._brief)
         matches, record = await replay.matches(), replay.record
+        if matches and record.stop_reason is StopReason.COMPLETED:
+            matches = await self._is_settled()
         if not matches or self._inbox.has_steer:
             live.opening = False
             session.commit_draft()
@@ -200,6 +211,8 @@ class Driver:
             self._session.mark(log, "cell", self._brief.cell)
         if self._brief.tools is not None:
             self._session.mark(log, TOOLS_MARK, " ".join(self._brief.tools))
+        if self._brief.scope.parts.checks:
+            self._session.mark(log, CHECKED_MARK, "yes")
 
     def _close_draft(self) -> None:
         self._session.drop_draft()

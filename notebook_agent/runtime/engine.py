@@ -14,7 +14,7 @@ from ..session.tree import Session
 from ..session.turns import TurnLog
 from .approval import Approval, Approver, Decision
 from .background import is_current, there
-from .driver import TOOLS_MARK, Driver, as_stop, chosen_tools, ending, note_crash
+from .driver import CHECKED_MARK, TOOLS_MARK, Driver, as_stop, chosen_tools, ending, note_crash
 from .events import Event
 from .inbox import Inbox
 from .journal import Restored
@@ -121,11 +121,14 @@ class Engine:
         log, head = self.session.last_turn, self.session.head
         if log and brief.tools is None and TOOLS_MARK in log.marks:
             brief = replace(brief, tools=tuple(log.marks[TOOLS_MARK].split()))
-        if log and head != log.end:
-            return replace(brief, records=(log,), until=head)
-        if log is None or log.stop_reason is StopReason.COMPLETED:
+        if log is None or (head == log.end and log.stop_reason is StopReason.COMPLETED):
             raise AgentError("There is nothing to resume: no Turn was left unfinished here.")
-        return replace(brief, resume=log)
+        if CHECKED_MARK in log.marks and not (self.registry.parts | brief.scope.parts).checks:
+            raise SettingError(
+                "This Turn has a check, and none is ever taken from a log. "
+                "Give it again, with resume(verify=...) or --resume --verify."
+            )
+        return replace(brief, resume=log) if head == log.end else replace(brief, records=(log,), until=head)
 
     def branch(self, label: str | None, *, restore: bool = False, force: bool = False) -> Restored | None:
         """Continue after the Turn with this name or id (`NAME:N` for its Step N; None for a new start).

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..errors import SettingError
+from ..session.entries import Result
 from ..session.turns import Step
 from . import background
 from .events import Observer
@@ -39,6 +40,8 @@ RequestError = Callable[[LiveTurn, ModelError, int], Awaitable[bool | None] | bo
 BeforeTool = Callable[[Proposal], Awaitable[Verdict | None] | Verdict | None]
 AfterTool = Callable[[Proposal, Output], Awaitable[Output | None] | Output | None]
 TurnStopping = Callable[[LiveTurn, Step], Awaitable[str | None] | str | None]
+MakeCall = Callable[[Tool, Arguments], Awaitable[Result]]
+Judge = Callable[[LiveTurn, Step, MakeCall], Awaitable[str | None]]
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Parts:
     before_tool: list[BeforeTool] = field(default_factory=list)
     after_tool: list[AfterTool] = field(default_factory=list)
     turn_stopping: list[TurnStopping] = field(default_factory=list)
+    checks: list[Judge] = field(default_factory=list)
     observers: list[Observer] = field(default_factory=list)
 
     def __or__(self, later: "Parts") -> "Parts":
@@ -128,6 +132,13 @@ class Scope:
     def turn_stopping(self, hook: TurnStopping) -> TurnStopping:
         """hook(turn, step) returns text that sends the answer back to the model, or None."""
         return _added(self.parts.turn_stopping, hook)
+
+    def check(self, hook: Judge) -> Judge:
+        """async hook(turn, step, call) is like turn_stopping, comes after those, and judges a replay too.
+
+        `await call(tool, arguments)` runs a tool of the hook's own, and the model sees the Result as data.
+        """
+        return _added(self.parts.checks, hook)
 
     def observe(self, observer: Observer) -> Observer:
         """observer(event) sees everything and changes nothing. Keep it quick."""

@@ -8,12 +8,15 @@ from pathlib import PurePath
 from ..session.entries import (
     FREE,
     AnyEntry,
+    Check,
     Compacted,
     Decided,
     Intent,
+    Note,
     Notice,
     Reply,
     Result,
+    StopReason,
     Transition,
 )
 from ..session.signing import is_signed, sign, signature_mark
@@ -78,8 +81,24 @@ class Replay:
         if isinstance(entry, Reply | Compacted):
             # It was paid for once, by the recorded Turn.
             entry = replace(entry, usage=FREE)
-        if not isinstance(entry, Transition | Notice | Decided | Intent | Result):
+        if isinstance(entry, Check):
+            self._copy_check(entry)
+        elif isinstance(entry, Note):
+            # A call that ran again has written its note again.
+            if all(note.call != entry.call for note in self._turn.session.context.notes):
+                self._append(entry)
+        elif not isinstance(entry, Transition | Notice | Decided | Intent | Result):
             self._append(entry)
+
+    def _copy_check(self, entry: Check) -> None:
+        """A logged check never runs. The one that accepted the answer gives way to today's."""
+        story, recorded = self._turn.log.story, self.record.story
+        final = self.record.stop_reason is StopReason.COMPLETED and len(story.steps) == len(recorded.steps)
+        if not story.steps or (final and self._run.parts.checks):
+            return
+        self._append(entry)
+        if (check := recorded.calls[entry.call.id]).result:
+            self._carry_over(check, story.calls[entry.call.id], signed=False)
 
     def _append(self, entry: AnyEntry | None) -> None:
         if entry:

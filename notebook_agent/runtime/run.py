@@ -1,13 +1,14 @@
 """The operations that a loop calls."""
 
 import itertools
+import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from ..errors import AgentError
 from ..session.context import GO_ON, estimate
-from ..session.entries import Call, Reply, Setup, StopReason, Usage
+from ..session.entries import Call, Check, Reply, Result, Setup, StopReason, Usage
 from ..session.turns import Step
 from . import budget
 from .events import Requesting
@@ -16,15 +17,17 @@ from .model import Delta, ModelError, Request
 from .pipeline import Pipeline
 from .plugins import Parts
 from .redact import redact_known
+from .tools import Arguments, Tool
 
 BLOCKED = "BLOCKED:"
 MAX_REPAIRS = 3
+NO_VERDICT = {"state", "notice", "check", "decision", "intent", "result", "note"}
 
 
 class Run:
     """`parts` gives what the plugins hold now, which each Step keeps. `clean_up` drops older versions.
 
-    `prelude` is awaited once, before the first request.
+    `prelude` is awaited once, before the first request. `checked` is the last Step that passed the checks.
     """
 
     def __init__(self, turn: LiveTurn, parts: Callable[[], Parts], clean_up: Callable[[], None]) -> None:
@@ -33,6 +36,7 @@ class Run:
         self._current_parts = parts
         self._clean_up = clean_up
         self.prelude: Callable[[], Awaitable[None]] | None = None
+        self.checked: Step | None = None
         self._repairs = 0
         self._unfinished: Step | None = None
         self.parts = Parts()
@@ -96,17 +100,38 @@ class Run:
             if feedback := await settled(hook(self._turn, step)):
                 self._turn.tell("feedback", feedback)
                 return False
-        return not self._inbox.has_steer
+        return await self.passes_checks(step) and not self._inbox.has_steer
+
+    async def passes_checks(self, step: Step) -> bool:
+        for hook in self.parts.checks:
+            if feedback := await hook(self._turn, step, self._make_call):
+                self._turn.tell("feedback", feedback)
+                return False
+        self.checked = step
+        return True
 
     async def settle(self) -> None:
-        steps = self._turn.log.story.steps
-        await self.pipeline.settle(steps[-1] if steps else None)
+        last = next(reversed(self._turn.log.story.steps), None)
+        await self.pipeline.settle(last and replace(last, calls=last.calls + last.checks))
+
+    async def _make_call(self, tool: Tool, arguments: Arguments) -> Result:
+        """The policy hooks are left out: they judge what a model proposes, and this is the person's."""
+        turn = self._turn
+        await self.settle()
+        [written] = redact_known(json.dumps(arguments, ensure_ascii=False))
+        call = CallIds(turn.session.context.call_ids).next(Call("", tool.name, written))
+        turn.session.append(Check(call=call))
+        self.pipeline = Pipeline(turn, Parts(tools={tool.name: tool}, after_tool=self.parts.after_tool))
+        await self.pipeline.start(logged := turn.log.story.calls[call.id])
+        await self.pipeline.drain()
+        assert logged.result
+        return logged.result
 
     def _is_unjudged(self, step: Step) -> bool:
         """Whether a crash or a stop came between an answer and the end of its Turn."""
         after = itertools.takewhile(lambda entry: entry.id != step.end, reversed(self._turn.log.entries))
         judged = {None, StopReason.INTERRUPTED, StopReason.CANCELLED}
-        return all(e.type in ("state", "notice") and getattr(e, "stop_reason", None) in judged for e in after)
+        return all(e.type in NO_VERDICT and getattr(e, "stop_reason", None) in judged for e in after)
 
     def _repair(self, fault: str) -> None:
         self._repairs += 1

@@ -1,16 +1,30 @@
 """The conversation as the model sees it, folded from the entries of one branch."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from .entries import AnyEntry, Compacted, Delivered, Intent, Opened, Queued, Reply, Result, Setup, Told
+from .entries import (
+    AnyEntry,
+    Check,
+    Compacted,
+    Delivered,
+    Intent,
+    Note,
+    Opened,
+    Queued,
+    Reply,
+    Result,
+    Setup,
+    Told,
+)
 
 NOT_RUN = "Not run: the Turn ended before this call started."
 OUTCOME_UNKNOWN = "Outcome unknown: the call started and no result was recorded. Check before repeating it."
 PRUNED = "[Old output removed to save room. Run the call again if you need it.]"
 ASK_SUMMARY = "Recall the work so far."
 GO_ON = "Go on."
+ASK_CHECK = "Check that answer."
 PICTURE_TOKENS = 1000
 
 
@@ -45,6 +59,13 @@ def pruned(message: Message) -> Message:
     return message
 
 
+def recite(notes: Iterable[Note]) -> str:
+    return "".join(
+        f"\nMy note {note.number}, {note.kind}: {note.text}" + f" (evidence: {note.quote})" * bool(note.quote)
+        for note in notes
+    )
+
+
 class Context:
     """Every call is followed by exactly one result, in call order, whatever the log's order or gaps."""
 
@@ -52,6 +73,7 @@ class Context:
         self.setup = Setup(system="")
         self.call_ids: set[str] = set()
         self.summaries = 0
+        self.notes: list[Note] = []
         self.setup_weight = 0
         self._queued = queued
         self._messages: list[Message] = []
@@ -66,6 +88,11 @@ class Context:
     def messages(self) -> tuple[Message, ...]:
         """The same objects from one request to the next, so a model can encode each of them once."""
         return tuple(self._messages)
+
+    @property
+    def standing_notes(self) -> list[Note]:
+        replaced = {note.replaces for note in self.notes}
+        return [note for note in self.notes if note.text and note.number not in replaced]
 
     @property
     def ends_with_reply(self) -> bool:
@@ -98,11 +125,13 @@ class Context:
                 self._fill(Result(call=entry.call, status="unknown", text=OUTCOME_UNKNOWN))
             case Reply() if entry.text or entry.calls:
                 self._count(entry.usage.input)
-                self._add(entry)
-                self._places = {call.id: len(self._messages) + n for n, call in enumerate(entry.calls)}
-                self.call_ids.update(self._places)
-                for call in entry.calls:
-                    self._add(Result(call=call.id, status="cancelled", text=NOT_RUN))
+                self._reply(entry)
+            case Check():
+                # Some providers refuse two replies in a row.
+                self._add(UserMessage(ASK_CHECK))
+                self._reply(Reply(model="", calls=(entry.call,)))
+            case Note():
+                self.notes.append(entry)
             case Opened():
                 self._verbatim = {id for id in self._verbatim if self._queued[id].pinned}
                 self._places, self._lasting = {}, {}
@@ -132,6 +161,13 @@ class Context:
         self._messages.append(message)
         self._weight += weigh(message)
 
+    def _reply(self, reply: Reply) -> None:
+        self._add(reply)
+        self._places = {call.id: len(self._messages) + n for n, call in enumerate(reply.calls)}
+        self.call_ids.update(self._places)
+        for call in reply.calls:
+            self._add(Result(call=call.id, status="cancelled", text=NOT_RUN))
+
     def _fill(self, result: Result) -> None:
         if (place := self._places.get(result.call)) is not None:
             self._weight += weigh(result) - weigh(self._messages[place])
@@ -157,8 +193,8 @@ class Context:
         if entry.summary is None:
             self._messages = [*map(pruned, old), *kept]
         else:
-            # The summary retells tool output, so it is the model's own text and never the person's.
-            summary = Reply(model="", text=entry.summary)
+            # A summary and notes retell tool output, so they are the model's text and never the person's.
+            summary = Reply(model="", text=entry.summary + recite(self.standing_notes))
             verbatim = filter(self.survives_summary, old)
             self._messages = [*verbatim, UserMessage(ASK_SUMMARY), summary, UserMessage(GO_ON), *kept]
             self.summaries += 1

@@ -30,6 +30,7 @@ class StopReason(StrEnum):
 Kind = Literal["follow_up", "steer", "inject"]
 Status = Literal["ok", "error", "invalid", "denied", "cancelled", "unknown"]
 Extent = Literal["call", "once", "turn", "kernel"]
+NoteKind = Literal["observation", "hypothesis", "lesson"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +209,31 @@ class Reply(Entry):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Check(Entry):
+    """The harness makes a call of its own, to judge the last reply."""
+
+    type: Literal["check"] = "check"
+    call: Call
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note(Entry):
+    """What the model wrote down with `call`, to outlast every summary on this branch.
+
+    An observation `cites` the call or the message that holds its `quote`. `replaces` is an earlier `number`.
+    """
+
+    type: Literal["note"] = "note"
+    number: int
+    kind: NoteKind
+    text: str
+    call: str
+    quote: str = ""
+    cites: str = ""
+    replaces: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Decided(Entry):
     """A call was approved or denied. `arguments` is set when the person edited them."""
 
@@ -271,6 +297,8 @@ AnyEntry = (
     | Told
     | Notice
     | Reply
+    | Check
+    | Note
     | Decided
     | Intent
     | Result

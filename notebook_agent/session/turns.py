@@ -8,6 +8,7 @@ from .entries import (
     FREE,
     AnyEntry,
     Call,
+    Check,
     Compacted,
     Decided,
     Delivered,
@@ -55,12 +56,16 @@ class CallLog:
 
 @dataclass(slots=True)
 class Step:
-    """One model request and the tool calls that it asked for. `end` is its last entry."""
+    """One model request and the tool calls that it asked for. `end` is its last entry.
+
+    `checks` are the calls with which the harness judged the reply as an answer. They come after `end`.
+    """
 
     number: int
     reply: Reply
     calls: list[CallLog]
     end: str
+    checks: list[CallLog] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -184,11 +189,15 @@ class TurnLog:
                 story.calls.update((call.call.id, call) for call in calls)
                 story.spent.steps += 1
                 story.pay(entry.usage)
+            case Check() if story.steps:
+                story.calls[entry.call.id] = check = CallLog(entry.call)
+                story.steps[-1].checks.append(check)
             case Intent() if entry.call in story.calls:
                 story.calls[entry.call].intent = entry
             case Result() if entry.call in story.calls:
                 story.calls[entry.call].result = entry
-                story.steps[-1].end = entry.id
+                if not story.steps[-1].checks:
+                    story.steps[-1].end = entry.id
             case Decided() if entry.call in story.calls:
                 story.calls[entry.call].decision = entry
             case Transition():

@@ -31,7 +31,8 @@ def test_the_version_1_log_always_opens_and_goes_on(log):
         assert session.names["mean"].story.usage == Usage(250, 30, 100, 0.75)
         assert (session.warnings, [m.text for m in session.pending.values()]) == ([], ["Keep the ids."])
         assert agent.resume().answer == "done"
-    assert agent.sent()[:5] == ["Use grams.", "Recall the work so far.", "It is 4.2.", "Go on.", "Save it."]
+    summary = "It is 4.2.\nMy note 2, observation: The mean is 4.2. (evidence: 4.2)"
+    assert agent.sent()[:5] == ["Use grams.", "Recall the work so far.", summary, "Go on.", "Save it."]
     assert oracle.as_sent(agent.requests[0].messages) == oracle.conversation(lines(log))[:-1]
     assert log.read_bytes().startswith(FIXTURE.read_bytes())
 

@@ -31,7 +31,18 @@ def conversation(entries):
     started = {entry["call"] for entry in path if entry["type"] == "intent"}
     results = {entry["call"]: entry["text"] for entry in path if entry["type"] == "result"}
     kept, lasting = [], {}
+    notes = {}
     for entry in path:
+        if entry["type"] == "check":
+            said.append(["user", "Check that answer.", []])
+            entry = {"type": "reply", "calls": [entry["call"]]}
+        elif entry["type"] == "note":
+            notes.pop(entry.get("replaces"), None)
+            evidence = f" (evidence: {entry['quote']})" if entry.get("quote") else ""
+            line = f"\nMy note {entry['number']}, {entry['kind']}: {entry['text']}{evidence}"
+            notes[entry["number"]] = entry["text"] and line
+        elif entry["type"] == "compacted" and "summary" in entry:
+            entry = entry | {"summary": entry["summary"] + "".join(notes.values())}
         if entry["type"] == "turn":
             kept, lasting = [(m, pinned) for m, pinned in kept if pinned], {}
         for id in claims(entry):
