@@ -1,0 +1,1 @@
+"""Benchmarks. Run `python -m benchmarks` from the checkout; docs/benchmarks.md gives the method."""

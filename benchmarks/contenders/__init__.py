@@ -1,0 +1,1 @@
+"""One program for each harness. Each takes a server's URL, streams one task, and prints the answer."""
