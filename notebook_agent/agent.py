@@ -22,6 +22,7 @@ from .session.store import FileStore
 from .session.tree import Session
 
 if TYPE_CHECKING:
+    from .plugins.fanout import Batch
     from .plugins.verify import Verifier
 
 
@@ -105,6 +106,20 @@ class Agent(Engine):
         brief = _brief(**options)
         return self._see_through(lambda: self.submit("", self.resumption(brief)))
 
+    def map(self, prompts: Iterable[str], **options: Any) -> "Batch":
+        """Run each prompt as an independent Turn, under one budget, and return their outcomes in order.
+
+        The options are `concurrency`, `tools`, `result_type`, `fresh`, a Dask `client`, `watch` in place of
+        the progress bar, and limits such as `max_cost`. Prompts that an earlier run completed are skipped.
+        """
+        from .plugins.fanout import fan_out
+
+        if "watch" not in options:
+            from .widgets.progress import ProgressBar
+
+            options["watch"] = ProgressBar()
+        return fan_out(self, prompts, **options)
+
     @background.there
     def fork(self, path: str | os.PathLike[str], label: str | None = None) -> None:
         """Write the branch that ends at `label` (by default the head) to a new log."""
@@ -144,7 +159,7 @@ def _brief(
         from .plugins.verify import Verification, verifying
 
         plugin = verify if isinstance(verify, Verification) else verifying(verify)
-        replace(plugin, parse=brief.parse)(brief.scope)
+        (plugin if result_type is None else replace(plugin, parse=brief.parse))(brief.scope)
     return brief
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import SettingError
 from ..runtime import jobs
+from ..runtime.events import Event, Requesting
 from ..runtime.live import LiveTurn
 from ..runtime.plugins import Plugin, Proposal, Scope
 from ..runtime.tools import Verdict
@@ -41,11 +42,20 @@ def rules(*, allow: Rules = (), ask: Rules = (), deny: Rules = (), folder: StrPa
 
     def rules(scope: Scope) -> None:
         unchecked = list(ranked)
+        turn: LiveTurn | None = None
         # Matching a path reads the disk.
         scope.before_tool(lambda call: jobs.run(lambda: judge(call), main=False))
 
         @scope.before_step
-        def report_unknown_tools(turn: LiveTurn) -> None:
+        def follow(live: LiveTurn) -> None:
+            nonlocal turn
+            turn = live
+
+        @scope.observe
+        def report_unknown_tools(event: Event) -> None:
+            """Not before the request goes out, as a later hook may still add tools."""
+            if not (turn and unchecked and isinstance(event, Requesting)):
+                return
             names = [tool.name for tool in turn.session.context.setup.tools]
             for rule in unchecked:
                 if not fnmatch.filter(names, rule.tool):

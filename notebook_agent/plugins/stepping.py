@@ -2,8 +2,8 @@
 
 import itertools
 
-from ..runtime.approval import Approval
 from ..runtime.live import LiveTurn, Stop
+from ..runtime.pause import Pause
 from ..runtime.plugins import Scope
 from ..runtime.results import head_and_tail
 from ..runtime.tools import Preview
@@ -20,6 +20,6 @@ def stepping(scope: Scope) -> None:
             for message in reversed(new)
         ]
         title = f"Send request {len(turn.log.story.steps) + 1} (about {context.tokens:,} tokens)? New in it:"
-        decision = await turn.ask(Approval(title, Preview("\n".join(lines))))
+        decision = await turn.ask(Pause(title, Preview("\n".join(lines))))
         if not decision.approved:
             raise Stop(StopReason.CANCELLED, decision.reason or "Stopped.", decision.by)

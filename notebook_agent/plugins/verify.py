@@ -136,7 +136,7 @@ class _Judge:
                 "Give a hint, or resume the Turn with the check."
             )
             raise Stop(StopReason.UNVERIFIED, why, SOURCE)
-        return REVISE + REFLECT * given.learn
+        return REVISE + REFLECT * (lesson.spec in turn.session.context.setup.tools)
 
     async def _run(self, turn: LiveTurn, step: Step, call: MakeCall) -> tuple[bool | None, Result]:
         """The verdict is kept apart from the Result, which a hook may have rewritten."""

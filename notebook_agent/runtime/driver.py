@@ -53,7 +53,8 @@ def chosen_tools(parts: Parts, names: tuple[str, ...] | None) -> Parts:
     if names is None:
         return parts
     for name in set(names) - parts.tools.keys():
-        raise SettingError(f"There is no tool {name!r}. The tools are: {', '.join(parts.tools)}.")
+        if not name.startswith(tuple(parts.promised)):
+            raise SettingError(f"There is no tool {name!r}. The tools are: {', '.join(parts.tools)}.")
     return replace(parts, tools={name: tool for name, tool in parts.tools.items() if name in names})
 
 
@@ -75,7 +76,7 @@ class Driver:
         self._brief.scope.on_change = self._remerge
         self.live = LiveTurn(shared, self._open(), self._brief.asking, self._brief.on_main)
         self.live.on_state = self._set_timer
-        self._run = Run(self.live, lambda: chosen_tools(self.parts, self._brief.tools), registry.clean_up)
+        self._run = Run(self.live, self._chosen, lambda: registry.clean_up(self._session.store))
         if turn.awaited:
             self.live.awaited.set()
         turn.live = self.live
@@ -117,6 +118,16 @@ class Driver:
             if self._timer:
                 self._timer.cancel()
             self._close_draft()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        """A Turn that someone keeps must not keep the plugins that it ran with."""
+        self.live.on_state = self._brief.scope.on_change = lambda: None
+        self.live.parts = Parts()
+        self.live.equip(None, None)
+
+    def _chosen(self, final: bool) -> Parts:
+        return chosen_tools(replace(self.parts, promised=[]) if final else self.parts, self._brief.tools)
 
     def _remerge(self) -> None:
         self._base = self._registry.parts

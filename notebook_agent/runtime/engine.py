@@ -10,6 +10,7 @@ from typing import Self
 
 from ..errors import AgentError, SessionError, SettingError
 from ..session.entries import Extent, Queued, State, StopReason, Transition
+from ..session.moving import check_related, move
 from ..session.tree import Session
 from ..session.turns import TurnLog
 from .approval import Approval, Approver, Decision
@@ -19,7 +20,8 @@ from .events import Event
 from .inbox import Inbox
 from .journal import Restored
 from .live import Shared, Stop
-from .plugins import Plugin, Registry, Scope, load
+from .pause import Pause
+from .plugins import Plugin, Registry, Scope, installed, load
 from .settings import Settings
 from .turn import Brief, Turn, check_may_wait
 
@@ -33,6 +35,7 @@ class Engine:
         self.inbox = Inbox(session)
         self.shared = Shared(session, self.inbox, settings, approver, self._emit)
         self.registry = Registry()
+        self._own_store = session.store
         self._driver: Driver | None = None
         self._waiting: deque[Turn] = deque()
         self._left: set[TurnLog] = set()
@@ -70,7 +73,7 @@ class Engine:
         if driver is None or driver.live.stopping:
             return message, self._waiting[0] if self._waiting else self._queue(message, brief)
         if approval := driver.live.approval:
-            driver.live.decide(approval, Decision(approval.tool is None, message.text, by="steer"))
+            driver.live.decide(approval, Decision(isinstance(approval, Pause), message.text, by="steer"))
         return message, driver.turn
 
     def steer(self, text: str) -> Turn:
@@ -149,8 +152,13 @@ class Engine:
         self._move(last.opened.parent or "")
         return self.shared.journal.restore([last], [], force)
 
-    def use(self, plugin: Plugin, name: str | None = None) -> Plugin:
-        """Load a plugin, in place of any with its name. It takes effect at the next Step."""
+    def use(self, plugin: Plugin | str, name: str | None = None) -> Plugin:
+        """Load a plugin, in place of any with its name. It takes effect at the next Step.
+
+        A string names a plugin that an installed package offers.
+        """
+        if isinstance(plugin, str):
+            return self.use(installed(plugin), name or plugin)
         name = name or getattr(plugin, "__name__", None)
         if not name or name == "<lambda>":
             raise SettingError("A plugin needs a name. Use a def, or call use(plugin, name=...).")
@@ -179,12 +187,27 @@ class Engine:
 
     @there
     def _install(self, name: str, scope: Scope | None) -> None:
+        store = self.registry.storage_after(name, scope)
+        try:
+            if store is not self.registry.parts.storage:
+                (check_related if self._driver else move)(self.session, store or self._own_store)
+        except Exception:
+            if scope:
+                scope.close()
+            raise
         if scope:
             self.registry.put(name, scope)
         else:
             self.registry.remove(name)
         if not self._driver:
-            self.registry.clean_up()
+            self.registry.clean_up(self.session.store)
+
+    def _settle_storage(self) -> None:
+        """Nobody waits for this move. If it fails, the session stays whole where it is."""
+        try:
+            move(self.session, self.registry.parts.storage or self._own_store)
+        except Exception as error:
+            logging.getLogger("notebook_agent").error("The session's storage did not change. %s", error)
 
     @there
     def _shut(self) -> Turn | None:
@@ -195,8 +218,11 @@ class Engine:
     @there
     def _release(self) -> None:
         for name in reversed(list(self.registry.scopes)):
-            self._install(name, None)
-        self.session.store.close()
+            self.registry.remove(name)
+            self.registry.clean_up(self.session.store)
+        self._settle_storage()
+        self.registry.clean_up(None)
+        self._own_store.close()
 
     @there
     def _move(self, entry: str) -> list[TurnLog]:
@@ -271,7 +297,8 @@ class Engine:
     async def _drive(self, driver: Driver) -> None:
         end = await driver.drive()
         self._driver = None
-        self.registry.clean_up()
+        self._settle_storage()
+        self.registry.clean_up(self.session.store)
         # A cancel has parked the queue already, and what came after it is meant to run.
         if end.state is not State.SUCCEEDED and driver is not self._cancelled:
             self._park()

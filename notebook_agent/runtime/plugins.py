@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ..errors import SettingError
 from ..session.entries import Result
+from ..session.store import Store
 from ..session.turns import Step
 from . import background
 from .events import Observer
@@ -20,6 +21,7 @@ from .sandbox import Sandbox
 from .tools import Arguments, Output, Tool, Verdict
 
 T = TypeVar("T")
+ENTRY_POINTS = "notebook_agent.plugins"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +52,10 @@ class Parts:
 
     model: Model | None = None
     sandbox: Sandbox | None = None
+    storage: Store | None = None
     loop: Loop | None = None
     tools: dict[str, Tool] = field(default_factory=dict)
+    promised: list[str] = field(default_factory=list)
     sections: list[str] = field(default_factory=list)
     before_step: list[BeforeStep] = field(default_factory=list)
     request_error: list[RequestError] = field(default_factory=list)
@@ -91,6 +95,12 @@ class Scope:
     def sandbox(self, sandbox: Sandbox) -> None:
         self.parts.sandbox = sandbox
 
+    def storage(self, store: Store) -> None:
+        """Where the session is kept, from when the agent is idle. Whichever side lacks entries gets them."""
+        if not callable(getattr(store, "put", None)):
+            raise SettingError(f"{store!r:.60} is not a store. FileStore(PATH) or SqliteStore(PATH) is one.")
+        self.parts.storage = store
+
     def loop(self, loop: Loop) -> Loop:
         self.parts.loop = loop
         return loop
@@ -108,6 +118,10 @@ class Scope:
         if self.parts.tools.pop(name, None) is None:
             raise SettingError(f"This plugin has no tool {name!r}. It has: {', '.join(self.parts.tools)}.")
         self.on_change()
+
+    def promise(self, prefix: str) -> None:
+        """Say that a before_step hook may add tools whose names start so, so that a Turn can name them."""
+        self.parts.promised.append(prefix)
 
     def prompt(self, text: str) -> None:
         """Add a section to the system prompt."""
@@ -189,6 +203,28 @@ def load(plugin: Plugin) -> Scope:
     return scope
 
 
+def installed(name: str) -> Plugin:
+    """The plugin that an installed package offers under this name. No other package is imported."""
+    from importlib.metadata import entry_points
+
+    offered = entry_points(group=ENTRY_POINTS)
+    targets = sorted({point.value for point in offered.select(name=name)})
+    if not targets:
+        known = ", ".join(sorted(offered.names)) or "none"
+        raise SettingError(f"No package offers a plugin {name!r}. Install one that does. On offer: {known}.")
+    if len(targets) > 1:
+        raise SettingError(
+            f"{name!r} could be {' or '.join(targets)}. Import the one you mean, and use that."
+        )
+    try:
+        plugin: Plugin = offered[name].load()
+    except Exception as error:
+        raise SettingError(
+            f"The plugin {name!r} ({targets[0]}) cannot be imported: {error!r}. Reinstall its package."
+        ) from error
+    return plugin
+
+
 class Registry:
     """`parts` is replaced and never changed, so a Step keeps the version that it began with."""
 
@@ -211,10 +247,17 @@ class Registry:
         self._retired.append(self.scopes.pop(name))
         self._merge()
 
-    def clean_up(self) -> None:
-        """Call when no Step is using an older version."""
-        while self._retired:
-            self.closing = [each for each in self.closing if not each.done()] + self._retired.pop().close()
+    def storage_after(self, name: str, scope: Scope | None) -> Store | None:
+        """What the slot would hold with this scope, or none, under that name."""
+        stores = [each.parts.storage for each in (self.scopes | {name: scope}).values() if each]
+        return next((store for store in reversed(stores) if store is not None), None)
+
+    def clean_up(self, store: Store | None) -> None:
+        """Call when no Step is using an older version. The plugin whose `store` is still in use waits."""
+        for scope in reversed(self._retired.copy()):
+            if scope in self._retired and (store is None or scope.parts.storage is not store):
+                self._retired.remove(scope)
+                self.closing = [each for each in self.closing if not each.done()] + scope.close()
 
     def _merge(self) -> None:
         parts = Parts()

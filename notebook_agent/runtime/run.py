@@ -25,12 +25,13 @@ NO_VERDICT = {"state", "notice", "check", "decision", "intent", "result", "note"
 
 
 class Run:
-    """`parts` gives what the plugins hold now, which each Step keeps. `clean_up` drops older versions.
+    """`parts(final)` gives what the plugins hold now, which each Step keeps. If `final`, a tool that was
+    promised and is still missing is an error. `clean_up` drops older versions.
 
     `prelude` is awaited once, before the first request. `checked` is the last Step that passed the checks.
     """
 
-    def __init__(self, turn: LiveTurn, parts: Callable[[], Parts], clean_up: Callable[[], None]) -> None:
+    def __init__(self, turn: LiveTurn, parts: Callable[[bool], Parts], clean_up: Callable[[], None]) -> None:
         self._turn = turn
         self._inbox = turn.inbox
         self._current_parts = parts
@@ -44,7 +45,7 @@ class Run:
 
     def refit(self) -> None:
         self._clean_up()
-        self.parts = self._current_parts()
+        self.parts = self._current_parts(False)
         self.pipeline = Pipeline(self._turn, self.parts)
         self._turn.equip(self.parts.model, self.parts.sandbox)
 
@@ -122,6 +123,7 @@ class Run:
         call = CallIds(turn.session.context.call_ids).next(Call("", tool.name, written))
         turn.session.append(Check(call=call))
         self.pipeline = Pipeline(turn, Parts(tools={tool.name: tool}, after_tool=self.parts.after_tool))
+        turn.parts = self.parts
         await self.pipeline.start(logged := turn.log.story.calls[call.id])
         await self.pipeline.drain()
         assert logged.result
@@ -151,9 +153,9 @@ class Run:
         if prepare := getattr(self._turn.model, "prepare", None):
             await prepare(self._turn.shared.emit)
         # Newest first, so that compaction sees the text and the tools that the other hooks added.
-        for hook in reversed(self.parts.before_step):
+        for left, hook in reversed(list(enumerate(self.parts.before_step))):
             await settled(hook(self._turn))
-            if (tools := self._current_parts().tools) != self.parts.tools:
+            if (tools := self._current_parts(not left).tools) != self.parts.tools:
                 self.parts = replace(self.parts, tools=tools)
                 self.pipeline = Pipeline(self._turn, self.parts)
                 self._log_setup()

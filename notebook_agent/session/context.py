@@ -74,6 +74,7 @@ class Context:
         self.call_ids: set[str] = set()
         self.summaries = 0
         self.notes: list[Note] = []
+        self.pins: list[Queued] = []
         self.setup_weight = 0
         self._queued = queued
         self._messages: list[Message] = []
@@ -183,6 +184,7 @@ class Context:
 
     def _deliver(self, ids: tuple[str, ...]) -> None:
         self._verbatim.update(ids)
+        self.pins += [self._queued[id] for id in ids if self._queued[id].pinned]
         for id in ids:
             self._add(UserMessage(self._queued[id].text, id))
 

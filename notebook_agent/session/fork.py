@@ -1,17 +1,15 @@
 """Copies history into a log of its own. Ids stay the same, so signatures still hold."""
 
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import SessionError
-from .entries import AnyEntry, Delivered, Marked, Opened, Queued, Result
+from .entries import AnyEntry, Delivered, Marked, Opened, Queued
+from .moving import copy
 from .store import FileStore
 from .tree import Session
-
-SPILLED = re.compile(r"\b[0-9a-f]{16}\.txt")
 
 
 def fork(session: Session, path: str | os.PathLike[str], label: str | None = None) -> None:
@@ -34,14 +32,8 @@ def fork(session: Session, path: str | os.PathLike[str], label: str | None = Non
 def write(session: Session, entries: Iterable[AnyEntry], path: str | os.PathLike[str]) -> None:
     if Path(path).expanduser().exists():
         raise SessionError(f"{path} exists already. Give a new name for the copy.")
-    entries = list(entries)
     store = FileStore(path)
     try:
-        for entry in entries:
-            if isinstance(entry, Result):
-                spilled = [name for name in SPILLED.findall(entry.text) if session.store.has(name)]
-                for name in [*spilled, *(blob.name for blob in entry.blobs)]:
-                    store.put(name, session.store.get(name))
-        store.append(entries, True)
+        copy(list(entries), session.store, store)
     finally:
         store.close()

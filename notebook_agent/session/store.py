@@ -71,12 +71,72 @@ def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-class FileStore:
+class OnDisk:
+    """What stores in a file share: a folder of blobs beside it, where the model's tools can read them."""
+
+    _failures: tuple[type[Exception], ...] = (OSError,)
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._folder = blob_folder(self.path)
+
+    def put(self, name: str, data: bytes) -> None:
+        with self._explained("write"):
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            # A name promises its content, so a blob appears whole or not at all.
+            path, part = self._blob(name), self._blob("unfinished.part")
+            with open(part, "wb", opener=_private) as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            part.replace(path)
+            _sync_folder(self._folder)
+
+    def get(self, name: str) -> bytes:
+        with self._explained("read"):
+            return self._blob(name).read_bytes()
+
+    def has(self, name: str) -> bool:
+        try:
+            return self._blob(name).is_file()
+        except (SessionError, OSError):
+            return False
+
+    def _make_private(self, new: bool) -> None:
+        exclude(self.path, self._folder)
+        if new:
+            with contextlib.suppress(OSError):
+                self.path.chmod(0o600)
+
+    def _blob(self, name: str) -> Path:
+        path = self._folder / name
+        if not BLOB_NAME.fullmatch(name) or path.is_symlink() or self._folder.is_symlink():
+            raise SessionError(f"{name!r} leads outside {self._folder}, so it was not opened.")
+        return path
+
+    def _changed(self) -> SessionError:
+        return SessionError(
+            f"{self.path} was replaced, changed or deleted while in use, so nothing more was written. "
+            "Open the session again (in a notebook, %reload_ext notebook_agent) to go on from what is there."
+        )
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except self._failures as error:
+            cause = getattr(error, "strerror", None) or error
+            raise SessionError(
+                f"Cannot {verb} the session log {self.path}: {cause}. Put that right, or "
+                'set `session` to a path that works (in a notebook, %config AgentMagics.session = "PATH").'
+            ) from error
+
+
+class FileStore(OnDisk):
     """One writer at a time. With `write=False` it takes no lock and touches nothing."""
 
     def __init__(self, path: str | os.PathLike[str], *, write: bool = True) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self._folder = blob_folder(self.path)
+        super().__init__(path)
         self._size = 0
         self._torn = b""
         self._unfinished = False
@@ -105,7 +165,7 @@ class FileStore:
                 self._size = self._file.truncate(self._size - len(self._torn))
                 self._torn = b""
             if not self._written:
-                self._make_private()
+                self._make_private(new=not self._size)
                 _sync_folder(self.path.parent)
                 self._written = True
             try:
@@ -119,28 +179,6 @@ class FileStore:
                 raise
         self._size += len(data)
         self._unfinished = False
-
-    def put(self, name: str, data: bytes) -> None:
-        with self._explained("write"):
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            # A name promises its content, so a blob appears whole or not at all.
-            path, part = self._blob(name), self._blob("unfinished.part")
-            with open(part, "wb", opener=_private) as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            part.replace(path)
-            _sync_folder(self._folder)
-
-    def get(self, name: str) -> bytes:
-        with self._explained("read"):
-            return self._blob(name).read_bytes()
-
-    def has(self, name: str) -> bool:
-        try:
-            return self._blob(name).is_file()
-        except (SessionError, OSError):
-            return False
 
     def close(self) -> None:
         self._file.close()
@@ -162,37 +200,12 @@ class FileStore:
             f"{advice}, or set `session` to another file."
         )
 
-    def _make_private(self) -> None:
-        exclude(self.path, self._folder)
-        if not self._size:
-            with contextlib.suppress(OSError):
-                self.path.chmod(0o600)
-
-    def _blob(self, name: str) -> Path:
-        path = self._folder / name
-        if not BLOB_NAME.fullmatch(name) or path.is_symlink() or self._folder.is_symlink():
-            raise SessionError(f"{name!r} leads outside {self._folder}, so it was not opened.")
-        return path
-
     def _check_same_file(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             now = self.path.stat()
             if os.path.samestat(now, self._identity) and now.st_size == self._size:
                 return
-        raise SessionError(
-            f"{self.path} was replaced, changed or deleted while in use, so nothing more was written. "
-            "Open the session again (in a notebook, %reload_ext notebook_agent) to go on from what is there."
-        )
-
-    @contextlib.contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise SessionError(
-                f"Cannot {verb} the session log {self.path}: {error.strerror or error}. Put that right, or "
-                'set `session` to a path that works (in a notebook, %config AgentMagics.session = "PATH").'
-            ) from error
+        raise self._changed()
 
 
 _writers: weakref.WeakSet[FileStore] = weakref.WeakSet()

@@ -152,6 +152,14 @@ class Session:
             self.store.put(name, data)
         return name
 
+    def catch_up(self, longer: "Session") -> None:
+        """Take the entries that another copy of this session has gained."""
+        for entry in longer.entries.values():
+            if entry.id not in self.entries:
+                self._index(entry)
+        self.warnings += longer.warnings
+        self._context = None
+
     @property
     def drafting(self) -> bool:
         return self._draft is not None

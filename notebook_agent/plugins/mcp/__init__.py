@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .consent import FolderServers
 
 FILE = ".mcp.json"
+PREFIX = "mcp__"
 
 
 def mcp_servers(config: Mapping[str, Any] | StrPath) -> Plugin:
@@ -32,6 +33,7 @@ def mcp_servers(config: Mapping[str, Any] | StrPath) -> Plugin:
 
     def mcp(scope: Scope) -> None:
         servers = Servers(scope)
+        scope.promise(PREFIX)
 
         @scope.before_step
         async def connect(turn: LiveTurn) -> None:
@@ -50,6 +52,7 @@ def folder_mcp(folder: StrPath = ".") -> Plugin:
     def folder_mcp(scope: Scope) -> None:
         servers: FolderServers | None = None
         seen: LiveTurn | None = None
+        scope.promise(PREFIX)
 
         @scope.before_step
         async def connect(turn: LiveTurn) -> None:

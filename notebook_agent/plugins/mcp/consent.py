@@ -51,7 +51,7 @@ class FolderServers:
             advice = "Agree to it once by hand, or name it in code with mcp_servers(...)."
             notice_once(turn, SOURCE, f"{skipped}, as nobody is here to agree. {advice}")
             return False
-        # A steer lets a pause go on, but it says nothing about this question.
+        # A steer says nothing about this question, so it is not remembered as a no.
         if decision.by == "steer":
             turn.notice(SOURCE, f"{skipped}, as you sent a message instead. The next Turn asks again.")
             return False
