@@ -30,7 +30,8 @@ def run(notebook: Path, output: Path | None, model: str | None, approval: str | 
     cells = list(document.cells)
     for cell in cells:
         if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
+            # A cell that is not reached keeps its output, and has no number to show that it did not run.
+            cell.execution_count = None
     uses_agent = any("notebook_agent" in cell.source for cell in cells)
     document.cells += [nbformat.v4.new_code_cell(FINISH)] * uses_agent
     given = {"NOTEBOOK_AGENT_MODEL": model, "NOTEBOOK_AGENT_APPROVAL": approval}
@@ -51,11 +52,7 @@ def run(notebook: Path, output: Path | None, model: str | None, approval: str | 
             f"The kernel {error.name} is not installed. Pick another in the notebook."
         ) from None
     except CellExecutionError as error:
-        ran = [
-            n
-            for n, cell in enumerate(cells, 1)
-            if any(o.output_type == "error" for o in cell.get("outputs", ()))
-        ]
+        ran = [number for number, cell in enumerate(cells, 1) if cell.get("execution_count")]
         cause = re.sub(r"\x1b\[[0-9;]*m", "", f"{error.ename}: {error.evalue}")
         failure = f"Cell {ran[-1]} failed. {cause}" if ran else cause
     except DeadKernelError:

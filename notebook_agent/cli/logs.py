@@ -3,13 +3,17 @@
 import sys
 from pathlib import Path
 
+from ..errors import SessionError
 from ..runtime.approval import visible
 from ..session.tree import Session
 from ..widgets import phrases, plain
 
 
 def _open(log: Path) -> Session:
-    session = Session.read(log.with_suffix(".agent.jsonl") if log.suffix == ".ipynb" else log)
+    log = log.with_suffix(".agent.jsonl") if log.suffix == ".ipynb" else log
+    if not log.exists():
+        raise SessionError(f"There is no {log}. A notebook gets its log with its first agent cell.")
+    session = Session.read(log)
     for warning in session.warnings:
         print(visible(warning), file=sys.stderr)
     return session

@@ -11,7 +11,10 @@ REMEMBERED = 10_000
 
 @dataclass
 class Arrival:
-    """`time` is when the request reached this machine. `handled` means that it took effect on arrival."""
+    """`time` is when the request reached this machine. `handled` means that it took effect on arrival.
+
+    `hosts` means that the cell shows the Turn of its earlier run. `magics` counts those that it has run.
+    """
 
     request: Request
     time: float
@@ -20,6 +23,8 @@ class Arrival:
     error: str = ""
     queued: bool = False
     from_top: bool = False
+    hosts: bool = False
+    magics: int = 0
 
     @property
     def by_hand(self) -> bool:

@@ -2,28 +2,24 @@
 
 import contextlib
 import json
-import logging
 from dataclasses import replace
 
 from ..errors import SettingError, TurnError
 from ..plugins.result_type import ResultType
 from ..plugins.standard import owning
 from ..plugins.stepping import stepping
-from ..runtime import background, jobs
-from ..runtime.events import Event
+from ..runtime import jobs
 from ..runtime.live import UNKNOWN_WINDOW
 from ..runtime.plugins import Scope
 from ..runtime.redact import redact_known
 from ..runtime.turn import Brief, Turn
-from ..session.entries import Queued
 from ..widgets import phrases, static
-from ..widgets.terminal import Printer
-from ..widgets.timeline import Stream, Timeline
 from .awareness import attachments
 from .flags import Command
 from .front import Front
 from .gate import Held
 from .rerun import Cell, plan
+from .showing import Showing
 from .workspace import NoModel, Workspace
 
 
@@ -78,10 +74,10 @@ def ask(command: Command, front: Front, work: Workspace) -> Turn:
     engine, session = work.engine, work.session
     [prompt] = redact_known(command.text)
     brief, why = brief_of(command, front, work), ""
+    work.awareness.check_attachments(prompt)
     if command.verb == "--resume":
         brief = engine.resumption(brief)
     elif not engine.turn:
-        work.awareness.check_attachments(prompt)
         cell = Cell(
             prompt, start_of(command, front, work), front.queued, not work.has_run, "--fresh" in command
         )
@@ -117,54 +113,6 @@ def _block(held: Held, front: Front) -> None:
     if not front.has_widgets and front.interactive and (log := held.turn.log):
         turn = held.turn
         facts = [phrases.state(turn.status), *static.facts(log, f"Turn {turn.label}")]
-        print(
-            f"[{' · '.join(facts)}]", *([phrases.replayed(turn.replayed)] if turn.replayed else []), sep="\n"
-        )
-
-
-class Showing:
-    """Starts a Turn and shows it: live while it runs, then static for good."""
-
-    def __init__(self, command: Command, front: Front, work: Workspace, brief: Brief) -> None:
-        self._engine = engine = work.engine
-        self._history = work.awareness.history
-        self._show = front.outlet() if front.arrival else None
-        self._timeline: Timeline | None = None
-        self._messages: list[Queued] = []
-        stream = Stream()
-        brief.scope.observe(self._observe)
-        if front.has_widgets:
-            brief.scope.observe(stream.observe)
-        elif not front.arrival:
-            brief.scope.observe(Printer())
-        turn = engine.submit(command.text, brief)
-        request = front.arrival.request if front.arrival else None
-        self.held = Held(turn, request, "--bg" in command, "--wait" in command)
-        if front.gate and self._show and front.has_widgets:
-            self._timeline = Timeline(engine, turn, stream, front.gate.kernel.listen, self._show)
-        elif self._show and "--bg" in command:
-            self._show(static.line("The Turn is running in the background."))
-        turn.ended.add_done_callback(lambda _: self._finish())
-
-    def _observe(self, event: Event) -> None:
-        if isinstance(event, Queued) and event.kind != "follow_up":
-            self._messages.append(event)
-
-    @background.there
-    def _finish(self) -> None:
-        turn, session = self.held.turn, self._engine.session
-        if turn.replayed and not turn.brief.stay:
-            # The recorded Turn has told the model about the cells above this one.
-            self._history.told()
-        try:
-            left = [(message, "withdrawn") for message in self._messages if message.id in session.withdrawn]
-            left += [(message, "parked for the next Turn") for message in self._engine.inbox.waiting]
-            drawn = self._timeline.drawn if self._timeline else None
-            if self._show:
-                self._show(static.draw(turn.log, turn.status, session.store, turn.replayed, left, drawn))
-            if self._timeline:
-                self._timeline.close()
-        except Exception:
-            logging.getLogger("notebook_agent").exception("The Turn ended, and could not be drawn.")
-        finally:
-            self.held.shown.set_result(None)
+        print(f"[{' · '.join(facts)}]")
+        if turn.replayed:
+            print(phrases.replayed(turn.replayed, turn.brief.rebuild))

@@ -3,9 +3,11 @@
 import ast
 import contextlib
 import json
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
@@ -17,7 +19,7 @@ from ..session.entries import Compacted, Reply, Told
 from ..session.turns import TurnLog
 from .history import History
 from .names import Names
-from .variables import detail, no_such_variable, summarise, user_names
+from .variables import detail, no_such_variable, summarise, user_variables
 
 SOURCE = "notebook"
 MAX_VARIABLES = 60
@@ -68,7 +70,8 @@ def known_variables(turns: Iterable[TurnLog]) -> dict[str, str]:
 class Awareness:
     """Its methods read the namespace, so they run on the main thread."""
 
-    def __init__(self, shell: Any, history: History) -> None:
+    def __init__(self, shell: Any, history: History, folder: Path) -> None:
+        self._folder = folder.resolve()
         self._shell = shell
         self.history = history
         self._briefed: tuple[LiveTurn | None, int] = (None, 0)
@@ -79,7 +82,7 @@ class Awareness:
         for name in attachments(text):
             if name not in self._shell.user_ns:
                 advice = "Run the cell that makes it, or take the $ away."
-                raise SettingError(f"{no_such_variable(name, user_names(self._shell))} {advice}")
+                raise SettingError(f"{no_such_variable(name, user_variables(self._shell))} {advice}")
 
     def brief(self, prompt: str, branch: list[TurnLog], window: int, attach: Iterable[str]) -> Briefing:
         """What differs from what the branch has told the model."""
@@ -89,7 +92,11 @@ class Awareness:
         lines, data["variables"] = self._variables(prompt, known_variables(branch), 2 * room)
         if lines:
             sections.append("Variables:\n" + "\n".join(lines))
-        failure = history.failure if history.failure_is_new else None
+        if (here := os.path.relpath(Path.cwd(), self._folder)) != ".":
+            sections.append(
+                f"Python now runs in {here}. Paths for the other tools start at the notebook's folder."
+            )
+        failure = history.new_failure
         data["cells"] = [redact(head_and_tail(source, 20_000)) for source in history.cells]
         recent = [
             head_and_tail(s, room // 2) for s in history.cells if not failure or s != failure.source.strip()
@@ -116,7 +123,7 @@ class Awareness:
         code = _names_in(record)
         ignore = ignore | (code.written - code.inputs)
         errors = [told.data["error"] for told in _told(record) if "error" in told.data]
-        if errors[0] != self._error_digest() if errors else self.history.failure_is_new:
+        if errors[0] != self._error_digest() if errors else self.history.just_failed:
             return "The last error"
         for told in _told(record):
             if told.time > first_reply and not told.leading:
@@ -136,7 +143,7 @@ class Awareness:
 
     def _variables(self, prompt: str, known: dict[str, str], room: int) -> tuple[list[str], dict[str, str]]:
         """Those that the prompt names come first, then those told before, then the newest."""
-        names, named, space = user_names(self._shell), _words(prompt), self._shell.user_ns
+        names, named, space = list(user_variables(self._shell)), _words(prompt), self._shell.user_ns
         order = sorted(names, key=lambda name: (name in named, name in known))[::-1]
         lines: dict[str, str] = {}
         changes = dict.fromkeys(sorted(known.keys() - set(names)), "")

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import functools
+import io
 import os
 import sys
 import tempfile
@@ -11,7 +13,22 @@ from typing import Any
 
 from IPython.core.displaypub import DisplayPublisher
 
+from .variables import is_a
+
 KEPT_BYTES = 1_500_000
+
+
+def _with_png(formats: Callable[..., Any], value: Any, *args: Any, **kwargs: Any) -> Any:
+    """A figure as PNG too, whichever format the person has chosen: SVG can hold scripts."""
+    data, metadata = formats(value, *args, **kwargs)
+    if is_a(value, "matplotlib.figure", "Figure") and not data.keys() & {"image/png", "image/jpeg"}:
+        data["image/png"] = png_of(value)
+    return data, metadata
+
+
+def png_of(figure: Any) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format="png", bbox_inches="tight")
+    return picture.getvalue()
 
 
 class Capture(DisplayPublisher):
@@ -42,6 +59,14 @@ class Capture(DisplayPublisher):
             self.displays.append(("text/html", data["text/html"].encode(errors="replace")))
         if text := data.get("text/markdown") or data.get("text/plain"):
             self.write(f"{text}\n")
+        if rich := [
+            mime
+            for mime in data
+            if mime.startswith(("image/", "application/vnd.plotly", "application/vnd.vega"))
+        ]:
+            self.write(
+                f"[{rich[0]} output cannot be shown here. Assign it to a variable for the user to display.]\n"
+            )
 
     def clear_output(self, wait: bool = False) -> None:
         """The model needs all of the output."""
@@ -53,6 +78,8 @@ class Capture(DisplayPublisher):
             undo.callback(self._read)
             undo.callback(setattr, shell, "display_pub", shell.display_pub)
             shell.display_pub = self
+            undo.callback(delattr, shell.display_formatter, "format")
+            shell.display_formatter.format = functools.partial(_with_png, shell.display_formatter.format)
             others = set(threading.enumerate()) - {threading.current_thread()}
             for stream in (sys.stdout, sys.stderr):
                 self._divert(stream, others, undo)

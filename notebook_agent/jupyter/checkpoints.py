@@ -1,6 +1,7 @@
 """A notebook variable as a place that undo can put back."""
 
 import copy
+import os
 import pickle
 import sys
 import types
@@ -8,7 +9,8 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
-from ..runtime.journal import Copy
+from ..runtime.journal import Change, Copy
+from .inputs import LIBRARIES
 from .variables import is_a, is_array, is_frame
 
 ABSENT = object()
@@ -62,6 +64,11 @@ def _by_identity(value: object) -> bool:
 
 
 def content(value: Any) -> Content:
+    if type(value) is types.ModuleType and not (
+        vars(value).get("__file__") or sys.prefix + os.sep
+    ).startswith(LIBRARIES):
+        # The person's own module, whose settings a cell can change and whose functions a reload replaces.
+        return Content(0, hash((id(value), *map(id, vars(value).values()))))
     if _by_identity(value):
         return Content(0, id(value))
     checksum = _Checksum()
@@ -106,6 +113,11 @@ class Variable:
 
         return Copy(fingerprint.size, restore)
 
+    def looked_at(self) -> Change:
+        fingerprint = self.fingerprint()
+        unseen = self.binding(self._space[self.name], 0, fingerprint.caveat)
+        return Change(self, unseen if fingerprint.caveat else "unchanged", fingerprint)
+
     def binding(self, value: object, size: int = 0, caveat: str = "") -> Copy:
         """A copy of the name's binding alone."""
 
@@ -126,6 +138,8 @@ class Variable:
             is_a(value, "numpy", "ndarray") and value.shape == kept.shape and value.ndim
         ):
             value[:] = kept
+        elif is_a(value, "pandas", "DataFrame", "Series"):
+            type(value).__init__(value, kept)
         else:
             self._space.update({name: kept for name, other in self._space.items() if other is value})
 

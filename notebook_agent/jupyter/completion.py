@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
 from .flags import FLAGS
-from .variables import user_names
+from .variables import user_variables
 
 _MAGIC = re.compile(r"\s*%%?agent\s")
 
@@ -21,7 +21,7 @@ def matcher(shell: Any, labels: Callable[[], Iterable[str]]) -> Any:
         if (on_magic_line or context.full_text.lstrip().startswith("%%agent")) and before.endswith(
             f"$`{typed}"
         ):
-            options = [f"{name}`" for name in user_names(shell)]
+            options = [f"{name}`" for name in user_variables(shell)]
         elif on_magic_line and re.search(r"(--from|--show|--diff( +\S+)?) +\S*$", before):
             options = labels()
         elif on_magic_line and typed.startswith("-"):

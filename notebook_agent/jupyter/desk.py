@@ -73,23 +73,25 @@ class Desk:
             self._talk.note(command, front)
         elif verb == "--status":
             looking.status(command, front, self.work)
-        elif verb == "--next" and self.may_queue(command) and "--as" not in command:
+        elif verb == "--next" and self.may_queue(command, front.cell) and "--as" not in command:
             ask(command, front, self.work)
         else:
             is_steer = verb == "--steer" or (not command.flags and not self._has_turn(front.cell))
             return is_steer and self._talk.steer(command, front)
         return True
 
-    def may_queue(self, command: Command) -> bool:
+    def may_queue(self, command: Command, cell: str | None) -> bool:
         if command.verb not in ("", "--next") or not ("--bg" in command or "--next" in command):
             return False
         moves = command.flags.keys() & {"--from", "--new"}
-        return not moves and all(
-            turn.prompt.text != command.text for turn in list(self.work.session.turns.values())
+        return (
+            not moves
+            and not self._has_turn(cell)
+            and all(turn.prompt.text != command.text for turn in list(self.work.session.turns.values()))
         )
 
-    def interrupt(self) -> None:
-        self._engine.cancel("interrupt")
+    def stop(self, by: str) -> None:
+        self._engine.cancel(by)
 
     def _has_turn(self, cell: str | None) -> bool:
         """Running such a cell again is about its own Turn, even one that is still queued."""
@@ -111,7 +113,7 @@ class Desk:
 
     def _ask(self, command: Command, front: Front) -> None:
         # A magic inside a larger cell was not held by the gate.
-        if (turn := self._engine.turn) and not self.may_queue(command):
+        while (turn := self._engine.turn) and not self.may_queue(command, front.cell):
             turn.wait()
         if "--restore" in command:
             self._move(command, front)

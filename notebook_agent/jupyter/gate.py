@@ -31,8 +31,12 @@ class Held:
     request: Request | None
     background: bool
     stays: bool
+    move: Callable[[Callable[[dict[str, Any]], None]], None]
     shown: Future[None] = field(default_factory=Future)
     released: Future[None] = field(default_factory=Future)
+
+    def is_of_cell(self, request: Request) -> bool:
+        return bool(request.cell and self.request and self.request.cell == request.cell)
 
     @property
     def failure(self) -> str:
@@ -48,10 +52,10 @@ class Desk(Protocol):
     def on_arrival(self, command: Command, arrival: Arrival) -> bool:
         """Act on a command at once, if it is of that kind."""
 
-    def may_queue(self, command: Command) -> bool:
+    def may_queue(self, command: Command, cell: str | None) -> bool:
         """Whether a Turn can be queued now, with no need to see how the one before it ends."""
 
-    def interrupt(self) -> None: ...
+    def stop(self, by: str) -> None: ...
 
 
 class Gate:
@@ -73,6 +77,10 @@ class Gate:
 
     def _arrived(self, request: Request) -> None:
         arrival = self.arrivals.note(request)
+        for held in self.held:
+            if held.is_of_cell(request) and held.request is not request and not held.shown.done():
+                held.move(self.kernel.outlet(request).show)
+                arrival.hosts = True
         if not arrival.by_hand:
             return
         running = [held for held in self.held if held.turn.began < arrival.time]
@@ -92,6 +100,8 @@ class Gate:
         try:
             if failure := await self._wait_for_earlier(arrival):
                 return self.kernel.fail(request, FAILURE, f"{failure} This cell was not run.")
+            if arrival.hosts and all(held.shown.done() for held in self.held if held.is_of_cell(request)):
+                self.kernel.outlet(request).clear_cell()
             self.arrival = arrival
             try:
                 reply = await run()
@@ -113,7 +123,7 @@ class Gate:
         verb = command.verb if command else None
         if arrival.handled or verb in _NEVER_WAIT or (verb in _ONLY_LOOK and arrival.by_hand):
             return ""
-        if command and self.desk and self.desk.may_queue(command):
+        if command and self.desk and self.desk.may_queue(command, arrival.request.cell):
             return ""
         ahead = [held for held in self.held if not held.background or (command and verb not in _ONLY_LOOK)]
         run_now: Future[None] = Future()
@@ -125,7 +135,8 @@ class Gate:
                 if not held.shown.done():
                     return ""
                 self.held.remove(held)
-                if held.failure and arrival.time < held.turn.stopping_since:
+                waited = arrival.time < held.turn.stopping_since and not held.is_of_cell(arrival.request)
+                if held.failure and waited:
                     return held.failure
         return ""
 
@@ -134,7 +145,7 @@ class Gate:
 
         outlet = self.kernel.outlet(request)
         action = None if run_now is None else lambda: _release(run_now)
-        bundle, close = waiting_notice(WAITING, action, self.kernel.listen)
+        bundle, close = waiting_notice(WAITING, action, self._stop, self.kernel.listen)
         outlet.show(bundle)
 
         def clear() -> None:
@@ -154,9 +165,13 @@ class Gate:
         finally:
             signal.signal(signal.SIGINT, previous)
 
+    def _stop(self) -> None:
+        if self.desk:
+            self.desk.stop("person")
+
     def _interrupted(self, *_: Any) -> None:
         if self.desk:
-            self._loop.call_soon_threadsafe(self.desk.interrupt)
+            self._loop.call_soon_threadsafe(self.desk.stop, "interrupt")
 
 
 def _release(future: Future[None]) -> None:

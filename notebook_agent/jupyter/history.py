@@ -9,6 +9,7 @@ from typing import Any
 from .syntax import whole_cell
 
 REMEMBERED = 200
+NEW_FOR = 3
 # Cells that only set up the extension say nothing about the work.
 _SET_UP = re.compile(
     r"^[ \t]*%(config AgentMagics|(re|un)?load_ext notebook_agent|agent\b).*\n?", re.MULTILINE
@@ -27,7 +28,8 @@ class History:
     def __init__(self, shell: Any) -> None:
         self.cells: deque[str] = deque(maxlen=REMEMBERED)
         self.failure: Failure | None = None
-        self.failure_is_new = False
+        self._since_failure = NEW_FOR
+        self._seen_a_cell = False
         self._shell = shell
         earlier = shell.history_manager.input_hist_raw[1:-1] if shell.history_manager else []
         for source in earlier:
@@ -37,17 +39,33 @@ class History:
             self._record(error)
         shell.events.register("post_run_cell", self.after_cell)
 
+    @property
+    def new_failure(self) -> Failure | None:
+        """An error that the model has not been told, unless the person has since moved on."""
+        return self.failure if self._since_failure < NEW_FOR else None
+
+    @property
+    def just_failed(self) -> bool:
+        return bool(self.failure) and self._since_failure == 0
+
     def after_cell(self, result: Any) -> None:
-        if result is None or result.info is None or not self._add(result.info.raw_cell):
+        if result is None or result.info is None:
             return
+        if "load_ext notebook_agent" in result.info.raw_cell and self._seen_a_cell:
+            # The notebook is starting again from its top.
+            self.failure = None
+        self._seen_a_cell = True
+        if not self._add(result.info.raw_cell):
+            return
+        self._since_failure += 1
         if not result.success:
             self._record(result)
         elif self.failure and self.failure.cell and self.failure.cell == result.info.cell_id:
-            self.failure, self.failure_is_new = None, False
+            self.failure = None
 
     def told(self) -> None:
         self.cells.clear()
-        self.failure_is_new = False
+        self._since_failure = NEW_FOR
 
     def close(self) -> None:
         self._shell.events.unregister("post_run_cell", self.after_cell)
@@ -64,7 +82,7 @@ class History:
             return
         message = "".join(traceback.format_exception_only(error)).strip()
         self.failure = Failure(result.info.cell_id, result.info.raw_cell, message, short_trace(error))
-        self.failure_is_new = True
+        self._since_failure = 0
 
 
 def short_trace(error: BaseException) -> str:

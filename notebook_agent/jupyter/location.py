@@ -1,6 +1,7 @@
 """Finds the notebook that this kernel runs, and so its log. It never guesses between two."""
 
 import os
+import re
 import secrets
 import time
 import warnings
@@ -14,6 +15,7 @@ from ..session.tree import Session
 from .syntax import whole_cell
 
 SUFFIX = ".agent.jsonl"
+_RECORDED_CELL = re.compile(r'"cell": ?"([^"#]+)')
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def locate(shell: Any, source: str, cell: str | None, interactive: bool) -> Loca
             cells = _cells(notebook)
             # A headless run may have inherited the name from the kernel that started it.
             if notebook.is_file() and (interactive or _holds(cells, source, None)):
-                return _beside(notebook, cells)
+                return _beside(notebook, cells, cell)
     if not hasattr(shell, "kernel"):
         return _fresh(folder, "")
     saved = {path: _cells(path) for path in sorted(folder.glob("*.ipynb"))}
@@ -71,7 +73,7 @@ def locate(shell: Any, source: str, cell: str | None, interactive: bool) -> Loca
     if len(found) > 1 and (logged := [path for path in found if not _is_output(path)]):
         found = logged
     if len(found) == 1:
-        return _beside(found[0], saved[found[0]])
+        return _beside(found[0], saved[found[0]], cell)
     why = (
         f"{' and '.join(path.name for path in found)} all hold this cell"
         if found
@@ -98,8 +100,30 @@ def _fresh(folder: Path, remark: str) -> Location:
     )
 
 
-def _beside(notebook: Path, cells: list[tuple[str | None, str]]) -> Location:
-    return Location(notebook.parent, notebook.with_name(notebook.stem + SUFFIX), cells)
+def _beside(notebook: Path, cells: list[tuple[str | None, str]], cell: str | None) -> Location:
+    """A name can pass to another notebook, as Untitled does after a rename. That one gets NAME.2's log."""
+    ours = {cell, *(id for id, _ in cells)}
+    logs = [notebook.with_name(notebook.stem + SUFFIX)]
+    while logs[-1].exists():
+        logs.append(notebook.with_name(f"{notebook.stem}.{len(logs) + 1}{SUFFIX}"))
+    recorded = {log: set(_RECORDED_CELL.findall(_text(log))) for log in logs}
+    log = next((log for log in logs if recorded[log] & ours), None)
+    log = log or next(log for log in logs if not _is_anothers(recorded[log], notebook))
+    return Location(notebook.parent, log, cells)
+
+
+def _text(log: Path) -> str:
+    try:
+        return log.read_text("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def _is_anothers(recorded: set[str], notebook: Path) -> bool:
+    if not recorded or notebook.stem.startswith("Untitled"):
+        return bool(recorded)
+    others = (path for path in notebook.parent.glob("*.ipynb") if path != notebook)
+    return any(id in recorded for path in others for id, _ in _cells(path))
 
 
 def adopt_history(location: Location) -> str:
@@ -109,12 +133,11 @@ def adopt_history(location: Location) -> str:
         return ""
     best: tuple[int, float, Session, Path] | None = None
     for path in location.folder.glob(f"*{SUFFIX}"):
+        if not prompts.keys() & _RECORDED_CELL.findall(_text(path)):
+            continue
         try:
-            data = path.read_bytes()
-            if not any(id.encode() in data for id in prompts):
-                continue
             session = Session.read(path)
-        except (OSError, SessionError):
+        except SessionError:
             continue
         turns = session.turns.values()
         shared = {t.cell for t in turns if t.cell in prompts and t.prompt.text.strip() in prompts[t.cell]}

@@ -81,9 +81,12 @@ class AgentMagics(Magics, Options):
 
             desk = self.open_desk()
             alone = bool(self.gate and self.gate.holds_whole_cell())
-            cell_id = None
-            if arrival and alone:
-                cell_id = arrival.request.cell or desk.work.location.cell_id(arrival.request.code)
+            cell_id = (
+                arrival.request.cell or desk.work.location.cell_id(arrival.request.code) if arrival else None
+            )
+            if arrival and cell_id:
+                arrival.magics += 1
+                cell_id += f"#{arrival.magics}" * (arrival.magics > 1)
             desk.run(command, Front(self.shell, self.gate, arrival, alone, cell_id))
         except AgentError as error:
             raise type(type(error).__name__, (CellError,), {})(str(error)) from None

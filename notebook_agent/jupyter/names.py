@@ -1,6 +1,7 @@
 """Which global names a piece of code reads and writes."""
 
 import ast
+import re
 import types
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,7 +13,17 @@ class Names(ast.NodeVisitor):
     def __init__(self) -> None:
         self.inputs: set[str] = set()
         self.written: set[str] = set()
+        self.strings: set[str] = set()
         self._local: set[str] = set()
+
+    @property
+    def quoted(self) -> set[str]:
+        """Names that a string may refer to, as in df.query("a > @limit") or a magic's line."""
+        return {word for text in self.strings for word in re.findall(r"[^\W\d]\w*", text)}
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        if isinstance(node.value, str):
+            self.strings.add(node.value)
 
     def visit_Name(self, node: ast.Name) -> None:
         if node.id in self._local:

@@ -7,9 +7,10 @@ import contextlib
 import difflib
 import functools
 import inspect
-import io
 import itertools
 import linecache
+import sys
+import types
 from collections.abc import Coroutine, Iterator
 from typing import Any
 
@@ -17,11 +18,13 @@ from ..errors import AgentError
 from ..runtime.execution import current_call
 from ..runtime.journal import Change
 from ..runtime.tools import Output, Tool, tool
-from .capture import Capture
+from .capture import Capture, png_of
+from .changes import describe, shape
 from .checkpoints import ABSENT, Variable
 from .history import short_trace
+from .inputs import as_inputs, opened_files
 from .names import Names, reachable
-from .variables import detail, is_a, is_array, is_frame, no_such_variable, user_names
+from .variables import detail, is_a, is_frame, no_such_variable, user_variables
 
 NO_OUTPUT = "Ran with no output. Print a value to see it."
 _numbers = itertools.count(1)
@@ -37,11 +40,13 @@ def kernel_tools(shell: Any) -> list[Tool]:
     def look(name: str) -> Output:
         """Show a variable's type and first values."""
         if name not in shell.user_ns:
-            raise AgentError(f"{no_such_variable(name, user_names(shell))} For an expression, use python.")
+            raise AgentError(
+                f"{no_such_variable(name, user_variables(shell))} For an expression, use python."
+            )
         value = shell.user_ns[name]
+        current_call().changed([Variable(shell.user_ns, name).looked_at()])
         if is_a(value, "matplotlib.figure", "Figure"):
-            value.savefig(picture := io.BytesIO(), format="png")
-            return Output("[figure shown]", (("image/png", picture.getvalue()),))
+            return Output("[figure shown]", (("image/png", png_of(value)),))
         return Output(detail(name, shell.user_ns))
 
     return [python, look]
@@ -56,37 +61,30 @@ def run_code(shell: Any, code: str) -> Output:
         call.changed([])
         return Output(short_trace(error), failed=True)
     (names := Names()).visit(tree)
-    before = {name: space[name] for name in user_names(shell)}
-    touched = sorted(n for n in reachable(names.inputs, space) | names.written if n in before)
-    checkpoints = {name: call.checkpoint(Variable(space, name)) for name in touched}
-    shapes = {name: _shape(before[name]) for name in touched}
+    before = user_variables(shell)
+    touched = (reachable(names.inputs | names.quoted, space) | names.written) & before.keys()
+    checkpoints = {name: call.checkpoint(Variable(space, name)) for name in sorted(touched)}
+    shapes = {name: shape(before[name]) for name in touched}
     capture, failure = Capture(shell, call.progress), ""
+    # Readers written in C open no Python file, but their paths are among the strings.
+    paths = names.strings | {before[name] for name in touched if type(before[name]) is str}
     try:
-        with capture.active(), _no_stdin(), shell.builtin_trap:
+        with capture.active(), _as_a_cell(shell, source), opened_files() as opened:
             try:
                 _execute(shell, source, tree)
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 failure = short_trace(error) + _hint(error, [before[name] for name in touched], before)
-            finally:
-                # This is what makes matplotlib show its figures.
-                shell.events.trigger("post_execute")
+            paths |= opened
     finally:
-        for name in (before.keys() | set(user_names(shell))) - checkpoints.keys():
-            old = before.get(name, ABSENT)
-            if old is not space.get(name, ABSENT) or name in names.written:
+        after = user_variables(shell)
+        for name in (before.keys() | after.keys()) - touched:
+            if (old := before.get(name, ABSENT)) is not after.get(name, ABSENT):
                 place = Variable(space, name)
-                checkpoints[name] = Change(place, place.binding(old), ("was", id(old)))
-                shapes[name] = _shape(old)
-        changed = {id(change) for change in call.changed(checkpoints.values())}
-    described = [
-        f"{name}: {_change(shapes[name], space.get(name, ABSENT))}"
-        for name in sorted(checkpoints)
-        if id(checkpoints[name]) in changed and not inspect.ismodule(space.get(name))
-    ]
-    if len(described) > 12:
-        described[12:] = [f"and {len(described) - 12:,} more variables"]
+                checkpoints[name], shapes[name] = Change(place, place.binding(old), id(old)), shape(old)
+        changed = {id(change) for change in call.changed([*checkpoints.values(), *as_inputs(paths)])}
+    differing = {name: shapes[name] for name, change in checkpoints.items() if id(change) in changed}
     text = "\n".join(filter(None, [capture.text.rstrip("\n"), failure])) or NO_OUTPUT
-    return Output(text, tuple(capture.displays), tuple(described), failed=bool(failure))
+    return Output(text, tuple(capture.displays), describe(differing, space), failed=bool(failure))
 
 
 def _execute(shell: Any, source: str, tree: ast.Module) -> None:
@@ -128,15 +126,22 @@ def _await(work: Coroutine[Any, Any, Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _no_stdin() -> Iterator[None]:
+def _as_a_cell(shell: Any, source: str) -> Iterator[None]:
+    """What a cell gets around it, apart from stdin and the power to end the kernel."""
+
     def refuse(prompt: object = "") -> str:
         raise EOFError("Agent code cannot read input. Ask the user in your reply.")
 
-    original, builtins.input = builtins.input, refuse
-    try:
+    with contextlib.ExitStack() as undo:
+        for owner, name, stand_in in ((builtins, "input", refuse), (shell, "ask_exit", sys.exit)):
+            undo.callback(setattr, owner, name, getattr(owner, name, None))
+            setattr(owner, name, stand_in)
+        undo.enter_context(shell.builtin_trap)
+        if autoreload := shell.magics_manager.registry.get("AutoreloadMagics"):
+            autoreload.pre_run_cell(types.SimpleNamespace(raw_cell=source, transformed_cell=source))
+        # This is what makes matplotlib show its figures.
+        undo.callback(shell.events.trigger, "post_execute")
         yield
-    finally:
-        builtins.input = original
 
 
 def _hint(error: BaseException, touched: list[Any], variables: dict[str, Any]) -> str:
@@ -149,25 +154,3 @@ def _hint(error: BaseException, touched: list[Any], variables: dict[str, Any]) -
         close = difflib.get_close_matches(str(error)[:100].rpartition(": ")[2].strip("'\""), columns, 3, 0.4)
         return f"\nThe nearest columns are {', '.join(map(repr, close))}." if close else ""
     return ""
-
-
-def _shape(value: Any) -> dict[str, int] | None:
-    """Counts by unit; None for a name that is not bound."""
-    if value is ABSENT:
-        return None
-    if is_frame(value):
-        return dict(zip(("rows", "columns"), value.shape, strict=True))
-    if is_array(value) and value.shape:
-        return {"rows": value.shape[0]}
-    return {"items": len(value)} if type(value) in (list, dict, set, tuple) else {}
-
-
-def _change(old: dict[str, int] | None, value: Any) -> str:
-    new = _shape(value)
-    if new is None:
-        return "deleted"
-    if old is None:
-        sizes = ", ".join(f"{n:,} {unit}" for unit, n in new.items())
-        return f"new {type(value).__name__}" + (f" ({sizes})" if sizes else "")
-    moves = [f"{old[unit]:,} → {n:,} {unit}" for unit, n in new.items() if old.get(unit, n) != n]
-    return ", ".join(moves) or "changed"

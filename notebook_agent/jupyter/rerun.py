@@ -51,10 +51,13 @@ def plan(
         else ()
     )
     brief = replace(brief, carry=carry)
-    why = ""
+    why, branch = "", session.branch()
+    alone = not (cell.queued or cell.first or cell.start)
     usable = []
     for record in () if cell.fresh else records:
-        stands = journal.stands(record)
+        stands = journal.stands(
+            record, branch[branch.index(record) + 1 :] if alone and record is behind else ()
+        )
         changed = difference(
             record, {label.strip("`") for label in journal.touched(record)} if stands else set()
         )
@@ -73,7 +76,7 @@ def plan(
         brief,
         records=tuple(record for record, _ in usable),
         rebuild=not stands and AS_CODE not in record.marks,
-        stay=record is behind and not (cell.queued or cell.first or cell.start),
+        stay=alone and record is behind,
     ), ""
 
 

@@ -1,9 +1,12 @@
 """Keeps IPython from reading a prompt as Python: `?`, `>>>`, quotes and backslashes stay as typed."""
 
+import ast
 import re
 import tokenize
 
-_CELL = re.compile(r"\s*%%agent(?:[ \t]+([^\r\n]*))?(?:\r?\n(.*))?", re.DOTALL)
+from IPython.core.error import UsageError
+
+_CELL = re.compile(r"(?:\s|#[^\n]*\n)*+%%agent(?:[ \t]+([^\r\n]*))?(?:\r?\n(.*))?", re.DOTALL)
 _LINE = re.compile(r"([ \t]*)%agent(?:[ \t]+([^\r\n]*))?\r?\n?")
 
 
@@ -29,6 +32,11 @@ def protect_prompts(lines: list[str]) -> list[str]:
         return [f"get_ipython().{call}\n"]
     if source.lstrip().startswith("%%"):
         return lines
+    first, _, rest = source.lstrip().partition("\n")
+    if _LINE.fullmatch(first) and _is_prose(rest):
+        raise UsageError(
+            "The lines below %agent are not Python. For a prompt of several lines, write %%agent."
+        )
     done: list[str] = []
     for text in source.removesuffix("\n").split("\n"):
         found = _LINE.fullmatch(text)
@@ -36,6 +44,14 @@ def protect_prompts(lines: list[str]) -> list[str]:
             text = f"{found[1]}get_ipython().run_line_magic('agent', {found[2] or ''!r})"
         done.append(text + "\n")
     return done
+
+
+def _is_prose(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return not re.search(r"(?m)(^|=)\s*[%!]", text)
+    return False
 
 
 def _inside_string(lines: list[str]) -> bool:

@@ -14,7 +14,7 @@ from .flags import Command
 from .front import Front, Show
 from .workspace import Workspace
 
-BY_HAND = "{} acts only when you submit it by hand, so it did nothing here."
+BY_HAND = "{} acts only when you submit it by hand, so it did nothing. Run this cell alone to use it."
 
 
 class Talk:

@@ -39,13 +39,13 @@ def is_array(value: object) -> bool:
     )
 
 
-def user_names(shell: Any) -> list[str]:
-    hidden, space = shell.user_ns_hidden, dict(shell.user_ns)
-    return [
-        name
-        for name, value in space.items()
-        if isinstance(name, str) and not name.startswith("_") and hidden.get(name, hidden) is not value
-    ]
+def user_variables(shell: Any) -> dict[str, Any]:
+    hidden = shell.user_ns_hidden
+    return {
+        name: value
+        for name, value in shell.user_ns.copy().items()
+        if type(name) is str and name[:1] != "_" and hidden.get(name, hidden) is not value
+    }
 
 
 def no_such_variable(name: str, names: Iterable[str]) -> str:

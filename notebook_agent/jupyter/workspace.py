@@ -69,7 +69,7 @@ class Workspace:
         self.shell = shell
         self.location = location
         self.chosen_log = settings.session
-        self.awareness = Awareness(shell, history)
+        self.awareness = Awareness(shell, history, location.folder)
         self.remarks: list[str] = []
         self.has_run = False
         self._model_key: object = None

@@ -47,6 +47,9 @@ class Change:
     def caveat(self) -> str:
         return self.other.caveat if isinstance(self.other, Copy) else ""
 
+    def follows(self, earlier: "Change") -> bool:
+        return self.other_print == earlier.print
+
     def stands(self) -> bool:
         return self.print is not None and self.place.fingerprint() == self.print
 
@@ -105,9 +108,15 @@ class Journal:
             self._turns[new] = self._turns.pop(old)
             self._calls[new] = self._calls.pop(old)
 
-    def stands(self, turn: TurnLog) -> bool:
-        """Whether the Turn ran in this process, and all that it touched is still as it left it."""
+    def stands(self, turn: TurnLog, later: Iterable[TurnLog] = ()) -> bool:
+        """Whether the Turn ran in this process, and all that it touched is as it, or later Turns, left it."""
         changes = self._turns.get(turn.id)
+        for other in later:
+            newer = self._turns.get(other.id, {})
+            changes = changes and {
+                label: newer[label] if label in newer and newer[label].follows(change) else change
+                for label, change in changes.items()
+            }
         return changes is not None and all(
             not change.undone and not change.caveat and change.stands() for change in changes.values()
         )

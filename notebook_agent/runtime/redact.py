@@ -65,6 +65,11 @@ def redact_known(*texts: str) -> list[str]:
 def redact(text: str) -> str:
     """Hide those, and whatever has the shape of a credential."""
     [text] = redact_known(text)
+    for secret in _secrets():
+        # A table or a repr cuts long text short, and most of a key is still a leak.
+        if len(secret) >= 20 and secret[:12] in text:
+            rest = "".join(f"(?:{re.escape(c)}" for c in secret[12:100]) + ")?" * len(secret[12:100])
+            text = re.sub(re.escape(secret[:12]) + rest, MARK, text)
     for shape in _SHAPES:
         text = shape.sub(_hidden, text)
     lower = text.lower()

@@ -68,7 +68,7 @@ class Card:
 
     def _edit(self) -> None:
         make, text = self._controls, editable(self.approval)
-        editor = make.make(ipywidgets.Textarea, text, rows=min(text.count("\n") + 3, 25), css="na-grow")
+        editor = make.editor(ipywidgets.Textarea, text, rows=min(text.count("\n") + 3, 25))
         fault = make.html()
 
         def run() -> None:

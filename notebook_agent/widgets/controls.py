@@ -5,6 +5,7 @@ from typing import Any
 
 import ipywidgets
 
+from ..runtime import background
 from .static import Bundle
 
 Listen = Callable[[str], None]
@@ -42,11 +43,25 @@ class Controls:
         button.on_click(lambda _: action())
         return button
 
+    def editor(self, kind: Any, *args: Any, **options: Any) -> Any:
+        """Sends its text once, on Enter or on leaving it. Keystrokes are throttled, and could lag a click."""
+        return self.make(kind, *args, continuous_update=False, css="na-grow", **options)
+
     def entry(self, placeholder: str, submit: Callable[[str], object]) -> Any:
         """A text box that acts on Enter, and not when it loses the focus."""
-        box = self.make(ipywidgets.Text, placeholder=placeholder, css="na-grow")
-        box.on_msg(lambda _, content, __: content.get("event") == "submit" and submit(box.value))
+        box = self.editor(ipywidgets.Text, placeholder=placeholder)
+
+        @background.there
+        def heard(_: object, content: dict[str, Any], buffers: object) -> None:
+            if content.get("event") == "submit":
+                # The browser reports Enter just before the text.
+                background.event_loop().call_later(0.15, lambda: submit(box.value))
+
+        box.on_msg(heard)
         return box
+
+    def spare(self, *widgets: Any) -> None:
+        self._widgets = [widget for widget in self._widgets if widget not in widgets]
 
     def close(self) -> None:
         for widget in reversed(self._widgets):

@@ -103,8 +103,16 @@ def aside(item: Delivery | Notice | Compacted) -> str:
     return item.text
 
 
-def replayed(record: TurnLog) -> str:
-    return f"Replayed from {date(record.opened.time)}, with no request. Add --fresh to ask again."
+def replayed(record: TurnLog, rebuilt: bool) -> str:
+    ran = {call.call.name: call.intent.effect for call in record.story.calls.values() if call.intent}
+    parts = [f"Replayed from {date(record.opened.time)}, with no request."]
+    if ran.pop("python", False):
+        parts.append(
+            "Its Python ran again." if rebuilt else "Its variables and files are unchanged, so nothing ran."
+        )
+    if effects := [name for name, effect in ran.items() if effect]:
+        parts.append(f"Not repeated or rechecked: {', '.join(effects)}.")
+    return " ".join([*parts, "Add --fresh to ask again."])
 
 
 def preview(call: CallLog) -> Preview:

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import SessionError
 from ..runtime.approval import visible
 from ..runtime.results import head_and_tail
-from ..session.entries import Blob, Compacted, Notice, Queued, StopReason, Transition
+from ..session.entries import Blob, Compacted, Notice, StopReason, Transition
 from ..session.store import Store
 from ..session.turns import CallLog, Delivery, Item, Step, TurnLog
 from . import phrases, plain
@@ -15,6 +15,7 @@ from .markup import STYLE, code, markdown, output, table, words
 
 Bundle = dict[str, Any]
 MAX_SHOWN = 4000
+UNCHECKED = "not rechecked"
 MAX_TABLE = 60_000
 
 
@@ -32,6 +33,10 @@ def fold(summary: str, body: str, is_open: bool = False) -> str:
 
 def bundle(body: str, text: str) -> Bundle:
     return {"text/html": STYLE + frame(body), "text/plain": visible(text)}
+
+
+def body_of(drawn: Bundle) -> str:
+    return str(drawn["text/html"]).removeprefix(STYLE)
 
 
 def line(text: str) -> Bundle:
@@ -113,8 +118,10 @@ def step_body(step: Step, store: Store, figure: CallLog | None = None, is_answer
 
 def item_html(item: Item, store: Store, figure: CallLog | None = None, is_answer: bool = False) -> str:
     if isinstance(item, Step):
-        changes = [change for call in item.calls if call.result for change in call.result.changes]
-        gist = "; ".join(changes) or (phrases.preview(item.calls[0]).text if item.calls else item.text)
+        every = (change for call in item.calls if call.result for change in call.result.changes)
+        changes = [change for change in every if not change.startswith(UNCHECKED)]
+        changes += [call.decision.reason for call in item.calls if call.decision and call.decision.reason]
+        gist = "; ".join(changes) or (phrases.preview(item.calls[0]).text if item.calls else "")
         title = f"{words(phrases.step_title(item))} {soft(phrases.brief(gist))}"
         return fold(title, step_body(item, store, figure, is_answer))
     if isinstance(item, Delivery):
@@ -141,21 +148,18 @@ def draw(
     turn: TurnLog | None,
     status: Transition,
     store: Store,
-    record: TurnLog | None = None,
-    left: Sequence[tuple[Queued, str]] = (),
+    notes: Sequence[str] = (),
+    label: str | None = None,
     drawn: Mapping[int, str] | None = None,
 ) -> Bundle:
     """The answer, the last figures and the changes first, then the Steps, folded.
 
-    `record` is the Turn that this one replayed, `left` are messages that it did not deliver, each with
-    its state, and `drawn` is HTML that was already made for some items, by their `id()`.
+    `notes` stand below the answer, and `drawn` is HTML that was already made for items, by their `id()`.
     """
     steps = turn.story.steps if turn else []
     answer = steps[-1] if steps and status.stop_reason is StopReason.COMPLETED else None
     calls = [call for step in steps for call in step.calls]
     figure = next((call for call in reversed(calls) if pictures(call)), None)
-    notes = [phrases.replayed(record)] if record else []
-    notes += [f"{phrases.kind(m)}, {state}: {phrases.brief(m.text, 200)}" for m, state in left]
 
     ending = f'<div class="na-bad"><b>{phrases.ending(status)}</b> {words(phrases.cause(status))}</div>'
     parts = [markdown(answer.text) if answer else ending]
@@ -167,21 +171,19 @@ def draw(
             special = item is answer or (isinstance(item, Step) and any(c is figure for c in item.calls))
             known = None if special else (drawn or {}).get(id(item))
             items.append(known or item_html(item, store, figure, item is answer))
-        summary = " · ".join([phrases.ending(status), *facts(turn, f"Turn {(record or turn).label}")])
+        summary = " · ".join([phrases.ending(status), *facts(turn, f"Turn {label or turn.label}")])
         parts.append(fold(soft(summary), "".join(items)))
     return bundle("".join(parts), plain.turn(turn, status, notes))
 
 
 def transcript(turns: Sequence[TurnLog], store: Store) -> str:
     """Prompts and their Turns, without the stylesheet."""
-    return "".join(
-        said(turn.prompt.text) + draw(turn, turn.story.status, store)["text/html"].removeprefix(STYLE)
-        for turn in turns
-    )
+    return "".join(said(turn.prompt.text) + body_of(draw(turn, turn.story.status, store)) for turn in turns)
 
 
 def _worth_seeing(turn: TurnLog, calls: list[CallLog]) -> list[str]:
     """What should not hide inside the fold: the latest changes, and word of branches and replays."""
-    changes = {c.partition(": ")[0]: c for call in calls if call.result for c in call.result.changes}
+    every = (change for call in calls if call.result for change in call.result.changes)
+    changes = {change.partition(": ")[0]: change for change in every if not change.startswith(UNCHECKED)}
     notices = [i.text for i in turn.story.items if isinstance(i, Notice) and i.source in ("branch", "replay")]
     return [*notices, *([" · ".join(list(changes.values())[-8:])] if changes else [])]

@@ -25,7 +25,10 @@ from .static import Bundle, frame, soft
 TICK = 0.2
 GROUP = 20
 TAIL = 3000
-NO_WIDGETS = "Widgets do not show here. Answer with %agent --approve, --deny or --stop in a new cell."
+NO_WIDGETS = (
+    "This is a snapshot. While the Turn runs, answer with %agent --approve, --deny or --stop in a new cell. "
+    "Afterwards, %agent --show draws it."
+)
 
 
 class Stream:
@@ -91,9 +94,19 @@ class Timeline:
         self._publish()
         background.event_loop().call_soon_threadsafe(self._tick)
 
-    def close(self) -> None:
+    def move(self, show: Callable[[Bundle], None]) -> None:
+        """Running a cell again clears its output, so the timeline goes to the new one."""
+        self._show, self._viewed = show, False
+        self._publish()
+
+    def finish(self, final: Bundle) -> None:
         if self._card:
             self._card.close()
+        if (self._root._view_count or 0) > 1:
+            # A page that was reloaded hears only the widget, so that has to stay and hold the result.
+            kept = Controls(self._controls.listen).html(final["text/html"])
+            self._root.children = [kept]
+            self._controls.spare(self._root, self._root.layout)
         self._controls.close()
 
     def _publish(self) -> None:

@@ -1,4 +1,5 @@
 import pytest
+from IPython.core.error import UsageError
 
 from notebook_agent import SettingError
 from notebook_agent.jupyter.flags import FLAGS, parse
@@ -40,6 +41,12 @@ def test_only_leading_flags_are_read(line, body, text, flags):
 def test_a_bad_line_names_its_fault(line, message):
     with pytest.raises(SettingError, match=message):
         parse(line)
+
+
+def test_a_prompt_of_several_lines_needs_the_cell_magic_which_may_follow_a_comment():
+    with pytest.raises(UsageError, match="write %%agent"):
+        protect_prompts(["%agent clean the data\n", "and keep the ids\n"])
+    assert "'hi\\n'" in protect_prompts(["# a note\n", "%%agent\n", "hi\n"])[0]
 
 
 def test_the_help_lists_every_flag():

@@ -228,3 +228,23 @@ def test_unloading_puts_the_kernel_back(kernel, server):
     kernel.run("%reload_ext notebook_agent")
     assert "Again." in kernel.run("%agent more").text
     assert "Hi." in server.sent()
+
+
+def test_running_the_running_cell_again_keeps_its_card_in_sight(kernel, server):
+    server.say(python("xs.append(1)"), "Done.")
+    kernel.run("xs = []")
+    kernel.send("%agent go", "a").shows("Waiting for you")
+    again = kernel.type("%agent go", "a").shows("Run python?")
+    kernel.click("Approve")
+    assert again.wait().text.count("Done.") == 1
+    assert kernel.value("xs") == "[1]"
+
+
+def test_a_queued_next_cell_that_is_run_twice_is_one_turn(kernel, server):
+    server.say([pause := server.pause(), "First."], "Second.")
+    kernel.send("%agent one", "a")
+    pause.wait()
+    kernel.type("%agent --next two", "b").shows("Queued")
+    again = kernel.type("%agent --next two", "b").shows("waits")
+    pause.go.set()
+    assert "Replayed" in again.wait().text

@@ -1,5 +1,8 @@
 """The agent's Python, and what the model is told about the notebook."""
 
+import os
+import time
+
 import pytest
 
 from tests.support.server import python, tool
@@ -25,6 +28,7 @@ def result(allowed, server):
         ("import os; print('a'); os.system('echo b'); print('c')", "a\nb\nc"),
         ("x = 1\n1 / 0", "line 2: 1 / 0\nZeroDivisionError: division by zero"),
         ("raise SystemExit(3)", "line 1: raise SystemExit(3)\nSystemExit: 3"),
+        ("exit()", "line 1: exit()\nSystemExit"),
         ("input()", "line 1: input()\nEOFError: Agent code cannot read input. Ask the user in your reply."),
         ("import threading; threading.current_thread().name", "'MainThread'"),
     ],
@@ -119,3 +123,31 @@ def test_a_long_turn_sends_a_bounded_amount_and_closes_its_widgets(allowed, serv
     assert sum(len(str(message["content"])) + 500 for message in allowed.received) < 2_500_000
     assert not allowed.widgets
     assert "widget-view" not in str(cell.outputs)
+
+
+def test_a_key_that_a_table_cuts_short_is_still_redacted(allowed, result):
+    allowed.run("import os, pandas as pd; os.environ['MY_API_KEY'] = 'q7' * 40")
+    assert "q7q7" not in result("pd.DataFrame({'k': [os.environ['MY_API_KEY']]})") + result.cell.html
+
+
+def test_autoreload_applies_to_agent_code(allowed, result):
+    (allowed.folder / "mine.py").write_text("def f(): return 1")
+    allowed.run(
+        "%load_ext autoreload\n%autoreload 2\nimport sys; sys.path_importer_cache.clear()\nimport mine"
+    )
+    (allowed.folder / "mine.py").write_text("def f(): return 22")
+    os.utime(allowed.folder / "mine.py", (time.time() + 5,) * 2)
+    try:
+        assert result("mine.f()") == "22"
+    finally:
+        allowed.run("%autoreload 0")
+
+
+def test_a_figure_shows_whatever_the_format_and_the_model_hears_of_cd(allowed, result, server):
+    allowed.run("%matplotlib inline\n%config InlineBackend.figure_formats = ['svg']\n%mkdir sub\n%cd sub")
+    try:
+        result("import matplotlib.pyplot as plt; plt.plot([1]);")
+    finally:
+        allowed.run("%config InlineBackend.figure_formats = ['png']")
+    assert "data:image/png" in result.cell.html
+    assert "Python now runs in sub." in server.sent()

@@ -200,10 +200,10 @@ def test_undo_restores_variables_and_files_and_can_be_undone(allowed, server):
     code = "df.loc[0, 'a'] = 9; xs.append(2); array *= 2; made = 1; del gone; next(numbers)"
     server.say([python(code), tool("edit", path="out.txt", old="", new="one")], "Done.")
     allowed.run(
-        "import pandas as pd, numpy as np\ndf = pd.DataFrame({'a': [1]}); xs = alias = [1]\n"
+        "import pandas as pd, numpy as np\ndf = pd.DataFrame({'a': [1]}); held = [df]; xs = alias = [1]\n"
         "array = np.ones(1); gone = 5; numbers = (n for n in range(9))"
     )
-    state = "int(df.a[0]), alias, float(array[0]), globals().get('made'), globals().get('gone')"
+    state = "int(held[0].a[0]), alias, float(array[0]), globals().get('made'), globals().get('gone')"
     allowed.run("%agent --name change go", "a")
     report = allowed.run("%agent --undo", "u").text
     assert allowed.value(state) == "(1, [1], 1.0, None, 5)"
@@ -259,6 +259,7 @@ def test_code_becomes_a_cell_and_is_then_not_replayed(allowed, server):
     cells = allowed.run_all({"data": "xs = []", "a": "%agent go", "k": "%agent --code", "p": payload["text"]})
     assert not cells["k"].reply["payload"]
     assert allowed.value("xs") == "[1]"
+    assert "became a code cell" in cells["a"].text and "Done." not in cells["a"].text
 
 
 def test_a_copied_notebook_finds_its_history_and_leaves_the_original_alone(recorded, server):
@@ -282,3 +283,59 @@ def test_after_a_crash_the_next_cell_offers_to_resume(allowed, server):
     assert "--from risky --resume" in allowed.run("%agent --status").text
     assert "Recovered." in allowed.run("%agent --resume").text
     assert "Outcome unknown" in server.sent(role="tool")
+
+
+@pytest.mark.parametrize(
+    ("calls", "change"),
+    [
+        (python("int(pd.read_csv(name + '.csv').a.sum())"), "open('d.csv', 'a').write('5')"),
+        (python("import polars; polars.read_csv('d.csv').height"), "open('d.csv', 'a').write('5')"),
+        (python("len(df.query('a > @limit'))"), "limit = 5"),
+        (python("settings.size"), "settings.size = 5"),
+        ([tool("inspect", name="limit"), python("1")], "limit = 5"),
+    ],
+)
+def test_a_rerun_in_the_same_kernel_notices_any_changed_input(allowed, server, calls, change):
+    (allowed.folder / "d.csv").write_text("a\n1\n")
+    (allowed.folder / "settings.py").write_text("size = 1")
+    allowed.run("import sys; sys.modules.pop('settings', None); sys.path_importer_cache.clear()")
+    allowed.run("import pandas as pd, settings; df = pd.read_csv('d.csv'); name = 'd'; limit = 0")
+    server.say(calls, "Old.", "New.")
+    allowed.run("%agent go", "a")
+    assert "so nothing ran" in allowed.run("%agent go", "a").text
+    allowed.run(change)
+    assert "New." in allowed.run("%agent go", "a").text
+
+
+def test_rerunning_an_earlier_cell_alone_does_not_apply_its_change_twice(allowed, server):
+    server.say(python("x *= 100"), "A.", python("x += 1"), "B.")
+    allowed.run_all({"x": "x = 1", "a": "%agent scale", "b": "%agent add"})
+    assert "so nothing ran" in allowed.type("%agent scale", "a").wait().text
+    assert allowed.value("x") == "101"
+
+
+def test_a_magic_among_other_lines_replays_too(allowed, server):
+    server.say(python("xs.append(1)"), "A.", "B.")
+    allowed.run("xs = []")
+    for _ in range(2):
+        assert allowed.type("%agent one\n%agent two\nxs", "a").wait().text.endswith("[1]")
+
+
+def test_a_stray_error_does_not_cost_a_replay(kernel, server):
+    server.say("A.")
+    kernel.run_all({"a": "%agent alpha"})
+    kernel.send("1 / 0", "scratch").wait()
+    assert "Replayed" in kernel.run_all({"a": "%agent alpha"})["a"].text
+
+
+@pytest.mark.parametrize("name", ["work", "Untitled"])
+def test_a_notebook_that_takes_over_a_name_does_not_inherit_its_session(kernel, server, name):
+    server.say("Private.", "Hello.")
+    notebook = kernel.folder / f"{name}.ipynb"
+    for id, prompt in (("old", "%agent first"), ("new", "%agent second")):
+        nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(prompt, id=id)]), notebook)
+        kernel.forget()
+        kernel.run(f"__session__ = {str(notebook)!r}")
+        kernel.run(prompt, id)
+        notebook.rename(notebook.with_name(f"{id}.ipynb"))
+    assert "Private." not in server.sent()
