@@ -39,7 +39,10 @@ class Decision:
 
 @dataclass(frozen=True, eq=False)
 class Approval:
-    """A call that waits for the person. `tool` is None for a pause before a request."""
+    """A call that waits for the person. `tool` is None for any other question.
+
+    `unattended` is what the Turn ends with where nobody can answer, if the usual advice does not fit.
+    """
 
     title: str
     preview: Preview
@@ -47,6 +50,7 @@ class Approval:
     arguments: Arguments = field(default_factory=dict)
     call: str = ""
     answer: "asyncio.Future[Decision]" = field(default_factory=asyncio.Future, repr=False)
+    unattended: str = ""
 
     @property
     def name(self) -> str:

@@ -48,7 +48,12 @@ class RunningCall:
 
     def changed(self, checkpoints: Iterable[Change]) -> list[Change]:
         """Record how the call left those places, and return the ones that differ."""
-        return self.turn.shared.journal.after(self.turn.log.id, self.id, checkpoints)
+        journal = self.turn.shared.journal
+        if not (ancestors := self.turn.ancestors):
+            return journal.after(self.turn.log.id, self.id, checkpoints)
+        # What a child changes is undone with the Turn that the person began.
+        journal.after(self.turn.log.id, self.id, [])
+        return journal.after(ancestors[-1].log.id, self.key, checkpoints)
 
 
 def current_call() -> RunningCall:

@@ -6,10 +6,10 @@ import inspect
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..errors import AgentError
-from ..session.entries import Blob, Notice, State, StopReason, Told, Transition
+from ..session.entries import Blob, Notice, State, StopReason, Told, Transition, Usage
 from ..session.tree import Session
 from ..session.turns import NEXT_STATES, TurnLog
 from . import jobs
@@ -22,12 +22,15 @@ from .redact import redact, redact_known
 from .sandbox import Sandbox
 from .settings import Settings
 
+if TYPE_CHECKING:
+    from .plugins import Parts
+
 Asking = Literal["card", "stdin", "nobody"]
 UNKNOWN_WINDOW = 128_000
 
 
 class Stop(Exception):
-    """Raise this in a loop, or any hook but after_tool, to end the Turn for a stated reason."""
+    """Raise this in a loop, a tool, or any hook but after_tool, to end the Turn for a stated reason."""
 
     def __init__(self, reason: StopReason | str, why: str, by: str = "harness") -> None:
         super().__init__(why)
@@ -41,7 +44,10 @@ async def settled(value: Any) -> Any:
 
 @dataclass
 class Shared:
-    """What outlasts a Turn. `trusted` tools no longer ask; `stragglers` are effects that would not stop."""
+    """What outlasts a Turn. `trusted` tools no longer ask; `stragglers` are effects that would not stop.
+
+    A child agent has the `parent` that pays and answers for it, and shares what is `kept` in memory.
+    """
 
     session: Session
     inbox: Inbox
@@ -51,13 +57,19 @@ class Shared:
     journal: Journal = field(default_factory=Journal)
     trusted: set[str] = field(default_factory=set)
     stragglers: set[asyncio.Future[Any]] = field(default_factory=set)
+    parent: "LiveTurn | None" = None
+    depth: int = 0
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 class LiveTurn:
     """Hooks get this. Its methods are for the background thread, where hooks run.
 
     `opening` is true until the Turn's first request goes out. `stopping` is set once its end is decided.
+    `parts` are those of the current Step. `held` is the budget that children's open requests have reserved.
     """
+
+    parts: "Parts"
 
     def __init__(self, shared: Shared, log: TurnLog, asking: Asking, on_main: bool) -> None:
         self.shared = shared
@@ -67,7 +79,8 @@ class LiveTurn:
         self.log = log
         self.on_main = on_main
         self.asking = asking
-        self.trusted: set[str] = set()
+        self.trusted: set[str] = shared.parent.trusted if shared.parent else set()
+        self.held: dict[object, Usage] = {}
         self.approval: Approval | None = None
         self.sandbox: Sandbox | None = None
         self.awaited = asyncio.Event()
@@ -75,6 +88,13 @@ class LiveTurn:
         self.stopping: Stop | None = None
         self.on_state: Callable[[], None] = lambda: None
         self._model: Model | None = None
+        self._one_question = asyncio.Lock()
+
+    @property
+    def ancestors(self) -> list["LiveTurn"]:
+        """The Turns that this one works for, nearest first."""
+        parent = self.shared.parent
+        return [parent, *parent.ancestors] if parent else []
 
     @property
     def model(self) -> Model:
@@ -137,10 +157,17 @@ class LiveTurn:
         """Wait for the person. Raises Stop where there is nobody to ask."""
         if self.asking == "nobody" and not self.shared.approver:
             raise self._nobody(approval)
-        with self._showing(approval):
-            self.enter(State.WAITING, "policy", approval.title)
-            decision = await approval.answer
-        self.enter(State.RUNNING, decision.by)
+        async with self._one_question:
+            with self._showing(approval):
+                self.enter(State.WAITING, "policy", approval.title)
+                try:
+                    decision = await approval.answer
+                except asyncio.CancelledError:
+                    # The child that asked was stopped, and this Turn goes on.
+                    if not self.stopping:
+                        self.enter(State.RUNNING, "policy")
+                    raise
+            self.enter(State.RUNNING, decision.by)
         [reason] = redact_known(decision.reason)
         return replace(decision, reason=reason)
 
@@ -165,7 +192,11 @@ class LiveTurn:
 
     async def _consult(self, approval: Approval) -> None:
         try:
-            if approver := self.shared.approver:
+            if parent := self.shared.parent:
+                title = f"{self.log.marks['name']}: {approval.title}" if self.log.marks.get("name") else ""
+                passed_up = replace(approval, title=title or approval.title, answer=asyncio.Future())
+                answer = await parent.ask(passed_up)
+            elif approver := self.shared.approver:
                 answer = await settled(await jobs.run(lambda: approver(approval), main=self.on_main))
                 if not isinstance(answer, Decision):
                     answer = Decision(answer is True, by="callback")
@@ -179,7 +210,9 @@ class LiveTurn:
         except Exception as error:
             if approval.answer.done():
                 return
-            if isinstance(error, jobs.Interrupted):
+            if isinstance(error, Stop) and self.shared.parent:
+                approval.answer.set_exception(error)
+            elif isinstance(error, jobs.Interrupted):
                 approval.answer.set_exception(Stop(StopReason.CANCELLED, "Interrupted.", "interrupt"))
             elif isinstance(error, EOFError | NotImplementedError) and not self.shared.approver:
                 approval.answer.set_exception(self._nobody(approval))
@@ -196,6 +229,8 @@ class LiveTurn:
                 f"The log holds a call of {approval.name} without your lasting approval, and nobody is here "
                 "to give it. Run the cell by hand to review it, or add --fresh to ask the model again."
             )
+        elif approval.unattended:
+            why = approval.unattended
         elif not approval.tool:
             why = "The Turn pauses before each request, and nobody is here to let it go on. Remove --step."
         elif approval.preview.warning or self.settings.approval == "allow":

@@ -28,7 +28,7 @@ CUT_OFF = "Not run: the reply hit the output limit. Call again with shorter argu
 class Pipeline:
     def __init__(self, turn: LiveTurn, parts: Parts) -> None:
         self._turn = turn
-        self._parts = parts
+        self._parts = turn.parts = parts
         self._policy = Policy(turn, parts)
         self._running: dict[asyncio.Future[Any], Execution] = {}
         self._checks: dict[Call, asyncio.Task[Checked]] = {}
@@ -117,6 +117,10 @@ class Pipeline:
             )
             for execution in sorted(map(self._running.__getitem__, done), key=lambda e: e.ended):
                 await self._finish(execution)
+                if not execution.future.cancelled() and isinstance(
+                    stop := execution.future.exception(), Stop
+                ):
+                    raise stop
             if not done and first.time_left <= 0:
                 await self._halt([first], "error", f"Timed out after {first.timeout:g} s.")
 
@@ -191,7 +195,7 @@ class Pipeline:
                 raise AgentError("The tool cancelled itself.")
             output = as_output(execution.future.result())
         except Exception as error:
-            kind = "" if isinstance(error, AgentError) else f"{type(error).__name__}: "
+            kind = "" if isinstance(error, AgentError | Stop) else f"{type(error).__name__}: "
             output = Output(f"{kind}{error}", failed=True)
         for hook in self._parts.after_tool:
             try:

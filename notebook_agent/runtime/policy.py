@@ -75,7 +75,9 @@ class Policy:
         title = f"Run {tool.name}{'' if signed is None else ' again, from the log'}?"
         shown = preview or plain_preview(tool, call.arguments)
         written = call.arguments.strip() or "{}"
-        decision = await self._turn.ask(Approval(title, shown, tool, json.loads(written), call.call.id))
+        decision = await self._turn.ask(
+            Approval(title, shown, tool, json.loads(written), call.call.id, unattended=tool.unattended)
+        )
         edit = None
         # Parsed again, as a callback may have edited the Approval's own arguments in place.
         if decision.approved and decision.arguments not in (None, json.loads(written)):

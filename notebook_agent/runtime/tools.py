@@ -51,6 +51,7 @@ class Declarations(TypedDict, total=False):
     resource: Callable[[Arguments], str]
     reconcile: Callable[..., Any]
     code: tuple[str, str]
+    unattended: str
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -69,7 +70,7 @@ class Tool:
                 f"@tool has no option {unknown!r}. It has: {', '.join(Declarations.__annotations__)}."
             )
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self.function, self._declared = function, declared
         self.name: str = declared.get("name") or getattr(function, "__name__", "")
         self.read_only = declared.get("read_only", False)
         self.repeatable = declared.get("repeatable", self.read_only)
@@ -80,6 +81,7 @@ class Tool:
         self.resource = declared.get("resource")
         self.reconcile = declared.get("reconcile")
         self.code = declared.get("code")
+        self.unattended = declared.get("unattended", "")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise SettingError(
                 f"{self.name!r} cannot name a tool. Give name= of ASCII letters, digits, _ and -."
@@ -98,6 +100,10 @@ class Tool:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker makes the schema anew, as pydantic's class for it cannot be imported."""
+        return functools.partial(Tool, **self._declared), (self.function,)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}{', read-only' if self.read_only else ''}>"
@@ -140,6 +146,7 @@ def tool(
     preview     arguments -> the Preview on the approval card
     code        (argument, language): the argument that is shown as highlighted code
     resource    arguments -> the absolute path that it reads or writes
+    unattended  what a Turn ends with when nobody is there to approve it, in place of the usual advice
     in_kernel   it works on the kernel's variables, so a replay runs it to rebuild them
     """
     return Tool(function, **declared) if function else lambda function: Tool(function, **declared)

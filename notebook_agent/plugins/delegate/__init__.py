@@ -1,0 +1,1 @@
+"""Child agents: the machinery behind delegation, workflows, plans and fan-out."""

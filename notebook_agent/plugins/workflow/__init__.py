@@ -1,0 +1,1 @@
+"""Graphs of tasks, and the one scheduler that runs them."""
