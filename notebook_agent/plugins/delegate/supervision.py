@@ -10,6 +10,7 @@ from ...runtime.execution import RunningCall, current_call
 from ...runtime.plugins import Parts
 from ...runtime.redact import redact
 from ...runtime.tools import Declarations, Output
+from ...session.turns import TurnLog
 from . import logs
 from .parent import Parent
 
@@ -62,9 +63,21 @@ async def _replay(call: RunningCall, parent: Parent) -> Output:
     for record in [log for log in reversed(call.turn.session.turns.values()) if log.prompt is draft.prompt]:
         handovers = [fact for fact in logs.facts(record.entries, Handover) if fact.call == call.id]
         if handovers and record.story.calls[call.id].arguments == arguments:
-            children = [fact.name for fact in logs.facts(record.entries, Child) if fact.call == call.id]
-            for name in dict.fromkeys(children):
+            for name in _children(record, call.id):
                 if not await parent.replay(name):
                     return Output(STALE, failed=True)
             return Output(handovers[-1].text, failed=handovers[-1].failed)
     return Output(STALE, failed=True)
+
+
+def _children(record: TurnLog, call: str) -> list[str]:
+    """The call's own, and those of stopped calls just before it, which a replay would otherwise skip."""
+    names: list[str] = []
+    wanted: list[str] = []
+    for entry in record.entries:
+        if child := logs.read(entry, Child):
+            names.append(child.name)
+        elif handover := logs.read(entry, Handover):
+            wanted += names * (handover.call == call)
+            names = []
+    return list(dict.fromkeys(wanted))

@@ -118,6 +118,9 @@ def test_a_stopped_plan_goes_on_in_a_new_kernel_with_its_variables(tmp_path):
     agent = Scripted(by_prompt(**scripts, two=["ok"]), [python_in(space := {})], session=log, approval=yes)
     turn = agent.submit("", agent.resumption(Brief(scope=load(planning)))).wait(20)
     assert (turn.answer, space["x"], asked(agent.model, "one")) == ("done", 1, [])
+    agent.close()
+    agent = Scripted([], [python_in(space := {})], session=log)
+    assert replay(agent, scope=load(planning)).replayed and space["x"] == 1
 
 
 @pytest.mark.parametrize("base", [1, 2])
