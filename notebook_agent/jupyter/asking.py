@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ..errors import SettingError, TurnError
 from ..plugins.result_type import ResultType
@@ -44,8 +46,36 @@ def brief_of(command: Command, front: Front, work: Workspace) -> Brief:
         owning(work.model(spec))(scope)
     if "--step" in command:
         stepping(scope)
+    if "--plan" in command:
+        from ..plugins.plan import planning
+
+        planning(scope)
+        options["--plan"] = ""
+    if check := command.value("--verify"):
+        from ..plugins.verify import verifying
+
+        # The check is no part of the options: a changed one replays the Turn and judges it anew.
+        verifying(_check(check, work), folder=work.location.folder, label=check, parse=brief.parse)(scope)
     options_text = json.dumps(options, ensure_ascii=False) if options else ""
     return replace(brief, options=options_text, asking=front.asking(blocks(command, front)))
+
+
+def _check(source: str, work: Workspace) -> str | Callable[[Any], object]:
+    """A shell command after `!`, or else Python: a function to call with the Turn, or a condition."""
+    if source.startswith("!"):
+        return source
+    try:
+        code = compile(source.strip(), "<verify>", "eval")
+    except SyntaxError:
+        raise SettingError(
+            f'--verify {source!r} is not a Python expression. Quote it, or write a command as "!pytest -q".'
+        ) from None
+
+    def judge(candidate: Any) -> object:
+        value = eval(code, work.shell.user_global_ns, work.shell.user_ns)
+        return value(candidate) if callable(value) else bool(value)
+
+    return judge
 
 
 def blocks(command: Command, front: Front) -> bool:

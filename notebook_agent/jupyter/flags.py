@@ -10,7 +10,7 @@ from ..errors import SettingError
 # Each flag, and the names of its values.
 SHAPE = {
     "-m": "MODEL", "--name": "LABEL", "-o": "VAR", "--as": "TYPE", "--tools": "a,b",
-    "--wait": "", "--bg": "", "--step": "", "--fresh": "",
+    "--wait": "", "--bg": "", "--step": "", "--fresh": "", "--plan": "", "--verify": "CHECK",
 }  # fmt: skip
 TALK = dict.fromkeys(
     ["--steer", "--next", "--note", "--pin", "--stop", "--approve", "--deny", "--withdraw"], ""

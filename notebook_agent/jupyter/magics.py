@@ -49,6 +49,8 @@ class AgentMagics(Magics, Options):
           -o VAR         bind the Turn to VAR    --as TYPE      validate the answer; see VAR.result
           --tools a,b    offer only these        --step         pause before each request
           --wait         stay until the end      --bg           return at once
+          --plan         propose tasks first, and change nothing until you approve them
+          --verify CHECK "a Python expression", a function's name, or "!a shell command"
 
         Talk to a running Turn
           --steer TEXT   before its next request    --next TEXT   as the next Turn

@@ -113,7 +113,8 @@ def step_body(step: Step, store: Store, figure: CallLog | None = None, is_answer
         parts.append(fold(soft("Reasoning"), output(head_and_tail(reply.reasoning, 5 * MAX_SHOWN))))
     if reply.text and not is_answer:
         parts.append(markdown(reply.text))
-    return "".join(parts + [call_html(call, store, span, call is figure) for call in step.calls])
+    calls = (*step.calls, *step.checks)
+    return "".join(parts + [call_html(call, store, span, call is figure) for call in calls])
 
 
 def item_html(item: Item, store: Store, figure: CallLog | None = None, is_answer: bool = False) -> str:

@@ -197,3 +197,10 @@ def test_a_call_written_as_text_is_sent_back_once(kernel, server):
     server.say(written, f"It looks like {written}")
     assert "It looks like" in kernel.run("%agent go").text
     assert "did not run" in server.sent(role="user")
+
+
+@pytest.mark.parametrize("check", ['"x == 2"', "is_two", "'!test -f two'"])
+def test_verify_sends_a_wrong_answer_back(allowed, server, check):
+    server.say(python("x = 1"), "Done.", python("x = 2; open('two', 'w').close()"), "Now done.")
+    allowed.run("def is_two(turn): return x == 2")
+    assert "Now done." in allowed.run(f"%agent --verify {check} go").text
