@@ -51,6 +51,7 @@ def brief_of(command: Command, front: Front, work: Workspace) -> Brief:
 
         planning(scope)
         options["--plan"] = ""
+        brief = replace(brief, tools=None if brief.tools is None else (*brief.tools, "plan"))
     if check := command.value("--verify"):
         from ..plugins.verify import verifying
 

@@ -29,7 +29,7 @@ class Cluster:
     def __init__(self, client: Any, agent: Engine, tools: Sequence[str] | None, lanes: int) -> None:
         if not callable(getattr(client, "submit", None)) or not hasattr(client, "scheduler"):
             raise SettingError(
-                f"{client!r:.60} is not a Dask client. Give a distributed.Client, from notebook-agent[dask]."
+                f"{client!r:.60} is not a Dask client. Give a distributed.Client, from the dask extra."
             )
         for tool in chosen_tools(
             agent.registry.parts, None if tools is None else tuple(tools)

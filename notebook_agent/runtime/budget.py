@@ -1,8 +1,6 @@
 """A Turn's limits. What a request will take is reserved before it; the reply's usage settles it."""
 
-from dataclasses import asdict
-
-from ..session.entries import FREE, StopReason, Usage
+from ..session.entries import FREE, StopReason, Told, Usage
 from .live import LiveTurn, Stop
 
 REPLY_RESERVE = 256
@@ -50,8 +48,7 @@ def release(child: LiveTurn) -> None:
 def charge(turn: LiveTurn, usage: Usage) -> None:
     """Add what a child spent to this Turn, and to those that it works for."""
     for payer in (turn, *turn.ancestors) if usage.total or usage.cost else ():
-        payer.tell("spending", "", asdict(usage))
-        payer.log.story.pay(usage)
+        payer.session.append(Told(source="spending", text="", usage=usage))
 
 
 def _check_fits(turn: LiveTurn, request: Usage, by: str) -> None:

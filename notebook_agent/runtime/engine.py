@@ -99,6 +99,8 @@ class Engine:
     def cancel(self, by: str = "person") -> None:
         """Stop the running Turn, and park whatever is queued."""
         self._park()
+        for cancel in list(self.shared.on_cancel):
+            cancel()
         if self._driver:
             self._cancelled = self._driver
             why = "Interrupted." if by == "interrupt" else "Stopped."

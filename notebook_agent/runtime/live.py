@@ -59,6 +59,7 @@ class Shared:
     stragglers: set[asyncio.Future[Any]] = field(default_factory=set)
     parent: "LiveTurn | None" = None
     depth: int = 0
+    on_cancel: set[Callable[[], None]] = field(default_factory=set)
     kept: dict[str, Any] = field(default_factory=dict)
 
 
@@ -67,6 +68,7 @@ class LiveTurn:
 
     `opening` is true until the Turn's first request goes out. `stopping` is set once its end is decided.
     `parts` are those of the current Step. `held` is the budget that children's open requests have reserved.
+    `rebuilding` is false in a replay whose variables still stand.
     """
 
     parts: "Parts"
@@ -80,6 +82,7 @@ class LiveTurn:
         self.on_main = on_main
         self.asking = asking
         self.trusted: set[str] = shared.parent.trusted if shared.parent else set()
+        self.rebuilding = True
         self.held: dict[object, Usage] = {}
         self.approval: Approval | None = None
         self.sandbox: Sandbox | None = None

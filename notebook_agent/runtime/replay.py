@@ -17,6 +17,7 @@ from ..session.entries import (
     Reply,
     Result,
     StopReason,
+    Told,
     Transition,
 )
 from ..session.signing import is_signed, sign, signature_mark
@@ -48,6 +49,7 @@ class Replay:
         self._run = run
         self._others = brief.records[1:]
         self._brief = brief
+        turn.rebuilding = brief.rebuild
 
     async def matches(self) -> bool:
         """False from the first Step whose results differ; the draft then holds all up to that Step's end."""
@@ -78,7 +80,7 @@ class Replay:
     def _copy(self, entry: AnyEntry) -> None:
         if isinstance(entry, Reply):
             entry = replace(entry, started=time.time())
-        if isinstance(entry, Reply | Compacted):
+        if isinstance(entry, Reply | Compacted | Told):
             # It was paid for once, by the recorded Turn.
             entry = replace(entry, usage=FREE)
         if isinstance(entry, Check):
@@ -134,7 +136,7 @@ class Replay:
         if self._brief.until:
             return False
         if tool and tool.in_kernel:
-            return self._brief.rebuild
+            return self._brief.rebuild or tool.replays
         if recorded.intent.effect or (tool and not tool.read_only):
             return False
         read = self._resource(recorded)

@@ -46,6 +46,7 @@ class Declarations(TypedDict, total=False):
     repeatable: bool
     timeout: float
     in_kernel: bool
+    replays: bool
     asks: Callable[[Arguments], bool]
     preview: Callable[[Arguments], Preview]
     resource: Callable[[Arguments], str]
@@ -76,6 +77,7 @@ class Tool:
         self.repeatable = declared.get("repeatable", self.read_only)
         self.timeout = declared.get("timeout")
         self.in_kernel = declared.get("in_kernel", False)
+        self.replays = declared.get("replays", False)
         self.asks = declared.get("asks") or (lambda arguments: not self.read_only)
         self.preview = declared.get("preview")
         self.resource = declared.get("resource")
@@ -148,5 +150,6 @@ def tool(
     resource    arguments -> the absolute path that it reads or writes
     unattended  what a Turn ends with when nobody is there to approve it, in place of the usual advice
     in_kernel   it works on the kernel's variables, so a replay runs it to rebuild them
+    replays     with `in_kernel`: a replay runs it even if they stand, as it heeds `turn.rebuilding` itself
     """
     return Tool(function, **declared) if function else lambda function: Tool(function, **declared)

@@ -174,6 +174,7 @@ class Told(Entry):
 
     A `leading` one is shown to the model before the Turn's prompt, which has not been sent yet.
     Until the next Turn, the newest `lasting` one from each source survives a summary word for word.
+    `usage` is what a child agent spent for this Turn.
     """
 
     type: Literal["told"] = "told"
@@ -182,6 +183,7 @@ class Told(Entry):
     data: dict[str, Any] = field(default_factory=dict)
     leading: bool = False
     lasting: bool = False
+    usage: Usage = FREE
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -20,6 +20,7 @@ from .entries import (
     Result,
     State,
     StopReason,
+    Told,
     Transition,
     Usage,
 )
@@ -205,6 +206,8 @@ class TurnLog:
             case Opened() | Delivered():
                 ids = entry.earlier if isinstance(entry, Opened) else entry.messages
                 story.items += [Delivery(self._queued[id], len(story.steps) + 1) for id in ids]
+            case Told():
+                story.pay(entry.usage)
             case Notice():
                 story.items.append(entry)
             case Compacted():

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ..plugins.workflow import api
 from ..plugins.workflow.board import Board, Node, TaskState
 from ..runtime.approval import visible
+from ..session.turns import TurnLog
 from . import phrases
 from .markup import words
 from .progress import Spot
@@ -45,6 +46,10 @@ def graph_html(board: Board) -> str:
         + "".join(f'<div class="na-bad">{words(visible(f"{n.name}: {n.detail}"))}</div>' for n in faults)
         + fold(soft(summary), f"<ul>{lines}</ul>")
     )
+
+
+def turn_html(turn: TurnLog) -> str:
+    return graph_html(Board(turn.entries))
 
 
 def graph_bundle(board: Board) -> Bundle:

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import SessionError
 from ..runtime.approval import visible
 from ..runtime.results import head_and_tail
-from ..session.entries import Blob, Compacted, Notice, StopReason, Transition
+from ..session.entries import Blob, Compacted, Notice, StopReason, Told, Transition
 from ..session.store import Store
 from ..session.turns import CallLog, Delivery, Item, Step, TurnLog
 from . import phrases, plain
@@ -145,6 +145,15 @@ def facts(turn: TurnLog, label: str) -> list[str]:
     return list(filter(None, found))
 
 
+def plan_html(turn: TurnLog) -> str:
+    """The graph of the Turn's plan. A Turn without one never imports what draws it."""
+    if not any(type(entry) is Told and entry.source == "graph" for entry in turn.entries):
+        return ""
+    from .graph import turn_html
+
+    return turn_html(turn)
+
+
 def draw(
     turn: TurnLog | None,
     status: Transition,
@@ -165,6 +174,7 @@ def draw(
     ending = f'<div class="na-bad"><b>{phrases.ending(status)}</b> {words(phrases.cause(status))}</div>'
     parts = [markdown(answer.text) if answer else ending]
     parts += [blob_html(blob, store) for blob in pictures(figure)] if figure else []
+    parts += [plan_html(turn)] if turn else []
     parts += [f"<p>{soft(note)}</p>" for note in (*notes, *(_worth_seeing(turn, calls) if turn else ()))]
     if turn and turn.story.items:
         items = []

@@ -14,7 +14,7 @@ from ..runtime.events import Event, Requesting, Running
 from ..runtime.model import Delta
 from ..runtime.redact import redact
 from ..runtime.turn import Brief, Turn
-from ..session.entries import Queued, Reply, State
+from ..session.entries import Queued, Reply, State, Told
 from ..session.turns import Step, TurnLog
 from . import phrases, static
 from .card import Card, card_html
@@ -39,6 +39,7 @@ class Stream:
         self.since: float | None = None
         self.pieces: dict[str, list[str]] = {}
         self.outputs: dict[str, deque[str]] = {}
+        self.plan_changed = True
 
     def observe(self, event: Event) -> None:
         if type(event) is Delta:
@@ -49,6 +50,8 @@ class Stream:
             self.since, self.pieces = None, {}
         elif isinstance(event, Running):
             self.outputs[event.call] = event.output
+        elif type(event) is Told and event.source == "node":
+            self.plan_changed = True
 
     def tail(self, kind: str) -> str:
         pieces = self.pieces.get(kind, [])
@@ -70,7 +73,7 @@ class Timeline:
         self._done = 0
         self._card: Card | None = None
         self._queue: dict[str, Any] = {}
-        self._groups = make.column()
+        self._groups, self._plan = make.column(), make.html()
         self._thoughts = make.html()
         self._reasoning = make.make(ipywidgets.Accordion, [self._thoughts], titles=["Reasoning"])
         self._thinking, self._asking, self._queued = make.column(), make.column(), make.column()
@@ -79,6 +82,7 @@ class Timeline:
         self._root = make.column(
             make.html(STYLE),
             make.column(self._groups, css="na-past"),
+            self._plan,
             self._thinking,
             self._now,
             self._asking,
@@ -125,6 +129,8 @@ class Timeline:
         step = self._draw_finished()
         self._now.value = frame(self._running(step) if step else self._arriving())
         self._status.value = frame(self._status_html())
+        if self._log and self._stream.plan_changed:
+            self._plan.value, self._stream.plan_changed = frame(static.plan_html(self._log)), False
         self._draw_reasoning(step)
         self._draw_card()
         self._draw_queue()

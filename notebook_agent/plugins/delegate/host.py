@@ -36,10 +36,13 @@ def host(
     limits: dict[str, Any],
     tools: Iterable[str],
     fresh: bool = False,
+    *,
+    keep_finished: bool = True,
 ) -> Turn:
     """Do the work as one Turn of a log of its own, so that the agent's conversation is left alone.
 
-    Inside one of the agent's tools, that tool's Turn pays and answers. `fresh` forgets earlier runs.
+    Inside one of the agent's tools, that tool's Turn pays and answers. `fresh` forgets earlier runs,
+    and without `keep_finished` so does a run that follows a complete one.
     `tools` are the names that the work will use, so that a wrong one is refused before any is done.
     """
     for unknown in limits.keys() - LIMITS:
@@ -58,7 +61,9 @@ def host(
         engine = equipped(session, settings, parts)
         adopt(engine.shared, elder, above)
         engine.shared.approver = elder.approver
-        brief = Brief(parent=session.root if fresh else None, on_main=on_main)
+        finished = session.last_turn is not None and session.last_turn.stop_reason == "completed"
+        anew = fresh or (finished and not keep_finished)
+        brief = Brief(parent=session.root if anew else None, on_main=on_main)
 
         @brief.scope.loop
         async def conduct(_: Operations) -> None:
@@ -68,6 +73,8 @@ def host(
             await work(parent)
 
         turn = engine.submit(name, brief)
+        agent.shared.on_cancel.add(turn.cancel)
+        turn.ended.add_done_callback(lambda _: agent.shared.on_cancel.discard(turn.cancel))
         return turn
 
     with logs.opened(elder, name) as session, jobs.main_thread.waiting():

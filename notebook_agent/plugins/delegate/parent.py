@@ -133,6 +133,7 @@ class Parent:
     async def _replay(self, session: Session, record: TurnLog) -> bool:
         end = record.story.status
         brief = Brief(records=(record,), name=record.marks.get("name"), on_main=self.turn.on_main)
+        brief = replace(brief, rebuild=self.turn.rebuilding or self._lacks_variables(record))
 
         @brief.scope.loop
         async def go_no_further(_: Operations) -> None:

@@ -14,9 +14,9 @@ from ...session.turns import TurnLog
 from . import logs
 from .parent import Parent
 
-# `in_kernel` makes a replay run the call. A repeat finds its children where they stopped.
+# Every replay runs the call. A repeat finds its children where they stopped.
 # Each child has its own time limits, which leave out waits for the person.
-DECLARED = Declarations(in_kernel=True, repeatable=True, timeout=math.inf)
+DECLARED = Declarations(in_kernel=True, replays=True, repeatable=True, timeout=math.inf)
 STALE = (
     "This work is out of date: what a child agent saw then is not what it sees now, or its log is gone. "
     "Its results do not count, and its variables may be missing. Files stay as it left them. Do it again."

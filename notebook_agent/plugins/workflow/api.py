@@ -112,9 +112,10 @@ class Workflow:
         watch: Callable[[Board], object] | None = None,
         **limits: Any,
     ) -> Report:
-        """Run the tasks that have not finished, with the agent's model, tools and policy, and wait.
+        """Run the tasks, with the agent's model, tools and policy, and wait.
 
-        `fresh` runs them all. `watch(board)` sees each change. Limits such as `max_cost` are keywords.
+        After a run that did not complete, its finished tasks are skipped unless `fresh`.
+        `watch(board)` sees each change. Limits such as `max_cost` are keywords.
         """
         check_concurrency(concurrency)
         tasks = in_order(self.tasks.values())
@@ -131,7 +132,7 @@ class Workflow:
                 raise Stop(StopReason.ERROR, f"Task {' Task '.join(faults)}", "workflow")
 
         tools = [name for task in tasks.values() for name in task.tool_names]
-        turn = host(agent, f"workflow-{key_of(self.name)}", work, limits, tools, fresh)
+        turn = host(agent, f"workflow-{key_of(self.name)}", work, limits, tools, fresh, keep_finished=False)
         return Report(turn.stop_reason or StopReason.ERROR, turn.status.why, board, values, turn.usage)
 
     def board(self) -> Board:

@@ -182,3 +182,27 @@ def test_python_inside_a_tool_delegates_at_that_turns_cost_and_to_a_bounded_dept
     turn = agent.run("go")
     assert "nest at most 2 deep" in results(turn)[0].text
     assert turn.usage.cost == 2
+
+
+def test_a_childs_spending_is_in_the_parents_log_and_a_replay_is_free(tmp_path):
+    agent = parent([paid(10, text="dear")], session=tmp_path / "a.jsonl")
+    agent.run("go")
+    assert Session.read(tmp_path / "a.jsonl").last_turn.story.usage.cost == 1
+    assert replay(agent).usage.cost == 0
+
+
+def test_where_variables_stand_a_replay_runs_no_code_twice_and_still_repeats_a_childs_reads(tmp_path):
+    (data := tmp_path / "data.txt").write_text("old")
+    job = [call("python", code="n += 1"), call("read", path="data.txt"), "it is old"]
+    agent = parent(job, [python_in(space := {"n": 0})])
+    agent.use(file_tools(tmp_path))
+    agent.run("go")
+    assert replay(agent, rebuild=False).replayed
+    data.write_text("new")
+    assert "out of date" in results(replay(agent, rebuild=False))[0].text
+    assert space["n"] == 1
+
+
+def test_cancelling_the_agent_stops_a_child_that_python_started():
+    agent = Scripted([lambda request: agent.cancel() or call("slow")], [Gate().tool()])
+    assert delegate(agent, "job", max_seconds=5).stop_reason == "cancelled"

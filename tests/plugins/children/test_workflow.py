@@ -114,17 +114,26 @@ def test_a_failure_compensates_in_reverse_order_even_past_an_undo_that_fails(flo
     assert "d: ValueError: no luck" in report.why and "compensation failed" in report.why
 
 
-def test_a_second_run_does_only_what_changed_or_follows_from_it(flow):
+def test_after_an_unfinished_run_only_what_changed_or_follows_runs_again(flow):
     ran, agent = [], Scripted()
     flow.add("a", lambda: ran.append("a") or {1, 2})
     flow.add("b", lambda a: ran.append("b"))
     flow.add("c", lambda b: ran.append("c"))
+    flow.add("unanswered", lambda c: None, approve=True)
     flow.run(agent)
     flow.add("b", lambda a: ran.append(sum(a)))
     flow.run(agent)
     assert ran == ["a", "b", "c", 3, "c"]
     flow.run(agent, fresh=True)
     assert ran[5:] == ["a", 3, "c"]
+
+
+def test_a_run_after_a_complete_one_sees_changed_data(flow):
+    data, agent = [1], Scripted()
+    flow.add("total", lambda: sum(data))
+    assert flow.run(agent)["total"] == 1
+    data.append(2)
+    assert flow.run(agent)["total"] == 3
 
 
 CRASHING = """
@@ -161,7 +170,9 @@ def test_after_a_restart_variables_are_made_again_and_a_lost_result_is_never_gue
 
     flow.add("load", "load")
     flow.add("frame", lambda load: {1, 2})
+    flow.add("unanswered", lambda frame: None, approve=True)
     run({})
+    del flow.tasks["unanswered"]
     report, requests = run(space := {})
     assert (space["x"], requests, report.stop_reason) == (1, [], "blocked")
     assert "what it made is gone" in report.why
