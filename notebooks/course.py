@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from IPython import get_ipython
-
 from notebook_agent import ScriptedModel, Tool, current_agent
 
 UNSCRIPTED = (
@@ -35,7 +34,9 @@ def start(model="scripted", *, python=False):
     shell.extension_manager.load_extension("notebook_agent")
     if _lesson:
         _lesson["agent"].close()
-    for name in [name for name, value in shell.user_ns.items() if isinstance(value, Tool)]:
+    for name in [
+        name for name, value in shell.user_ns.items() if isinstance(value, Tool)
+    ]:
         del shell.user_ns[name]
     _scripts.clear()
     scratch = tempfile.TemporaryDirectory(prefix="lesson-", ignore_cleanup_errors=True)
@@ -50,7 +51,11 @@ def start(model="scripted", *, python=False):
         max_seconds=DAY,
         tool_timeout=DAY,
     )
-    print("The model is scripted." if model == "scripted" else f"%agent cells go to {model}.")
+    print(
+        "The model is scripted."
+        if model == "scripted"
+        else f"%agent cells go to {model}."
+    )
     return open_log("lesson.agent.jsonl")
 
 
@@ -69,6 +74,9 @@ def open_log(path):
     if _lesson["scripted"]:
         model = ScriptedModel(_prompter(agent), delay=0.02 if _person_is_here() else 0)
         agent.use(lambda scope: scope.model(model), "script")
+        if not _person_is_here():
+            # A headless run has nobody to click, and the script's calls are the lesson's own.
+            agent.shared.approver = lambda approval: True
     return agent
 
 
@@ -98,12 +106,6 @@ def _prompter(agent):
     return reply
 
 
-def ask_before_effects():
-    """Set approval to "ask". A headless run has nobody to click, so there the script's calls are allowed."""
-    if _person_is_here():
-        _configure(approval="ask")
-
-
 def _person_is_here():
     return get_ipython().kernel.get_parent()["content"].get("allow_stdin", False)
 
@@ -126,7 +128,9 @@ class Pause:
 
     def wait_until_reached(self, seconds=180):
         if not self._reached.wait(seconds):
-            raise TimeoutError("No Turn reached the pause. Run the cell that starts the Turn first.")
+            raise TimeoutError(
+                "No Turn reached the pause. Run the cell that starts the Turn first."
+            )
 
     def release(self):
         if not self._released.done():
@@ -140,14 +144,20 @@ def last(request):
 
 def last_result(request):
     """The text of a request's newest tool result."""
-    return next(m.text for m in reversed(request.messages) if getattr(m, "type", "") == "result")
+    return next(
+        m.text for m in reversed(request.messages) if getattr(m, "type", "") == "result"
+    )
 
 
 def show_messages(messages, width=100):
     """Print messages as the model gets them, one to a line."""
     for message in messages:
-        role = {"reply": "model", "result": "tool"}.get(getattr(message, "type", ""), "user")
-        calls = [f"{call.name} {call.arguments}" for call in getattr(message, "calls", ())]
+        role = {"reply": "model", "result": "tool"}.get(
+            getattr(message, "type", ""), "user"
+        )
+        calls = [
+            f"{call.name} {call.arguments}" for call in getattr(message, "calls", ())
+        ]
         print(f"{role:>5} | {_line(' '.join([message.text, *calls]), width)}")
 
 
@@ -155,7 +165,9 @@ def show_calls(turn=None, width=110):
     """Print each call of a Turn, by default the last of %agent, and the result that the model was given."""
     for step in (turn or current_agent().session.last_turn.story).steps:
         for each in step.calls:
-            print(f"Step {step.number}: {each.call.name} {_line(each.arguments, width)}")
+            print(
+                f"Step {step.number}: {each.call.name} {_line(each.arguments, width)}"
+            )
             print(f"    {each.result.status}: {_line(each.result.text, width)}")
 
 

@@ -21,13 +21,17 @@ def tickets():
 
 def find(key):
     """The ticket that was made with this key, or None."""
-    return next((f"Ticket {t['number']}" for t in tickets() if key and t["key"] == key), None)
+    return next(
+        (f"Ticket {t['number']}" for t in tickets() if key and t["key"] == key), None
+    )
 
 
 def create(title, key=None):
     """Open a ticket. Each call opens another, whatever its key."""
     number = len(tickets()) + 1
-    FILE.write_text(json.dumps([*tickets(), {"number": number, "title": title, "key": key}]))
+    FILE.write_text(
+        json.dumps([*tickets(), {"number": number, "title": title, "key": key}])
+    )
     return f"Ticket {number}"
 
 
@@ -64,7 +68,11 @@ def doomed(log, moment, repeatable):
 def crash(moment, repeatable=False):
     """Empty the service, run `doomed` in a process of its own, and return the log that it leaves."""
     FILE.unlink(missing_ok=True)
-    log = next(path for n in itertools.count(1) if not (path := Path(f"crash-{n}.agent.jsonl")).exists())
+    log = next(
+        path
+        for n in itertools.count(1)
+        if not (path := Path(f"crash-{n}.agent.jsonl")).exists()
+    )
     command = [sys.executable, __file__, str(log), moment, str(repeatable)]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode != -signal.SIGKILL:
