@@ -14,8 +14,8 @@ from .server import Server, say
 from .sizes import Times, compare
 from .targets import Target
 
-WINDOW = 128_000
-STEP_BYTES = 16_000
+WINDOW = 32_000
+STEP_BYTES = 6000
 
 
 def compaction(bench: Bench) -> Iterator[Target]:

@@ -18,7 +18,7 @@ from .programs import Bench
 from .server import Reply, Server, call, say
 from .sizes import Times, compare
 
-TURNS = 20
+TURNS = 10
 CALLS_A_TURN = 3
 SUFFIXES = (".html", ".ipynb", ".json", ".jsonl")
 SETUP = "from benchmarks.contenders import task"
@@ -114,7 +114,7 @@ def history(bench: Bench) -> None:
         log = folder / "work.agent.jsonl"
         cells = [f"%%agent --name t{turn}\n{prompt(turn)}" for turn in range(turns)]
         write_notebook(folder / "work.ipynb", [LOAD, SETUP, *cells])
-        # A window that these Turns do not fill; a request from a replay would overrun the script.
+        # A request from a replay would overrun the script.
         with Server(script(turns)) as server:
             times = through_magic(folder, server, cells)
             times |= through_python(log, turns) | through_command(log, server, turns)
