@@ -111,7 +111,7 @@ class Encoder(ABC):
             same -= 1  # The run before goes on, and may be written differently now.
         kept = bisect_right(self._starts, same)
         del self._starts[kept:], self._offsets[kept:], self._history[self._offsets[-1] :]
-        self._messages = messages[: self._starts[-1]]
+        self._messages = ()  # If writing fails halfway, the next request starts over.
 
         for _, group in groupby(messages[self._starts[-1] :], lambda m: isinstance(m, Reply)):
             run = list(group)
