@@ -7,7 +7,6 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
 from .flags import FLAGS
-from .variables import user_variables
 
 _MAGIC = re.compile(r"\s*%%?agent\s")
 
@@ -21,6 +20,8 @@ def matcher(shell: Any, labels: Callable[[], Iterable[str]]) -> Any:
         if (on_magic_line or context.full_text.lstrip().startswith("%%agent")) and before.endswith(
             f"$`{typed}"
         ):
+            from .variables import user_variables  # At the top, it would be most of what %load_ext costs.
+
             options = [f"{name}`" for name in user_variables(shell)]
         elif on_magic_line and re.search(r"(--from|--show|--diff( +\S+)?) +\S*$", before):
             options = labels()

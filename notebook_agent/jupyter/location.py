@@ -1,10 +1,10 @@
 """Finds the notebook that this kernel runs, and so its log. It never guesses between two."""
 
+import json
 import os
 import re
 import secrets
 import time
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,20 +33,20 @@ class Location:
         return ids[0] if len(ids) == 1 else None
 
 
-def _read(notebook: Path) -> Any:
-    """A file that is no notebook counts as an empty one."""
-    from nbformat import reader, v4
-
+def _read(notebook: Path) -> dict[str, Any]:
+    """A file that is no notebook counts as an empty one. Importing nbformat can take two seconds."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return reader.reads(notebook.read_text(encoding="utf-8-sig"))
-    except Exception:
-        return v4.new_notebook()
+        return dict(json.loads(notebook.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
 
 
 def _cells(notebook: Path) -> list[tuple[str | None, str]]:
-    cells = _read(notebook).get("cells", ())
-    return [(cell.get("id"), cell.get("source", "")) for cell in cells if cell.get("cell_type") == "code"]
+    try:
+        cells = [cell for cell in _read(notebook).get("cells", ()) if cell.get("cell_type") == "code"]
+        return [(cell.get("id"), "".join(cell.get("source", ""))) for cell in cells]
+    except (AttributeError, TypeError):
+        return []
 
 
 def locate(shell: Any, source: str, cell: str | None, interactive: bool) -> Location:
@@ -90,7 +90,11 @@ def _holds(cells: list[tuple[str | None, str]], source: str, cell: str | None) -
 
 def _is_output(notebook: Path) -> bool:
     """Whether this is the copy that nbconvert or papermill makes of a notebook that it runs."""
-    source = _read(notebook).get("metadata", {}).get("papermill", {}).get("input_path") or notebook
+    match _read(notebook):
+        case {"metadata": {"papermill": {"input_path": str(source)}}} if source:
+            pass
+        case _:
+            source = notebook.name
     return notebook.name.endswith(".nbconvert.ipynb") or Path(source).name != notebook.name
 
 

@@ -8,8 +8,9 @@ from ..runtime.turn import Brief
 from ..session.entries import Queued
 from ..session.turns import TurnLog
 from ..widgets import phrases, static
+from ..widgets.controls import Listen
 from ..widgets.terminal import Printer
-from ..widgets.timeline import Stream, Timeline
+from ..widgets.timeline import TICK, Stream, Timeline
 from .flags import Command
 from .front import Front, Show
 from .gate import Held
@@ -25,6 +26,7 @@ class Showing:
         self._history = work.awareness.history
         self._show = front.outlet() if front.arrival else None
         self._timeline: Timeline | None = None
+        self._has_widgets = front.has_widgets
         self._messages: list[Queued] = []
         stream = Stream()
         brief.scope.observe(self._observe)
@@ -36,16 +38,28 @@ class Showing:
         request = front.arrival.request if front.arrival else None
         self.held = Held(turn, request, "--bg" in command, "--wait" in command, self._move)
         if front.gate and self._show and front.has_widgets:
-            self._timeline = Timeline(engine, turn, stream, front.gate.kernel.listen, self._show)
+            if brief.records:
+                # Most replays end before the first redraw, and making widgets would be a third of their cost.
+                loop = background.event_loop()
+                loop.call_soon_threadsafe(
+                    loop.call_later, TICK, self._go_live, stream, front.gate.kernel.listen
+                )
+            else:
+                self._go_live(stream, front.gate.kernel.listen)
         elif self._show and "--bg" in command:
             self._show(static.line("The Turn is running in the background."))
         turn.ended.add_done_callback(lambda _: self._finish())
 
+    def _go_live(self, stream: Stream, listen: Listen) -> None:
+        if self._show and not self.held.shown.done():
+            self._timeline = Timeline(self._engine, self.held.turn, stream, listen, self._show)
+
     @background.there
     def _move(self, show: Show) -> None:
-        if self._timeline and not self.held.shown.done():
+        if self._has_widgets and not self.held.shown.done():
             self._show = show
-            self._timeline.move(show)
+            if self._timeline:
+                self._timeline.move(show)
 
     def _observe(self, event: Event) -> None:
         if isinstance(event, Queued) and event.kind != "follow_up":
