@@ -60,7 +60,7 @@ class Front:
 
     def say(self, *lines: str) -> None:
         if lines:
-            body = "".join(f"<p>{static.soft(line)}</p>" for text in lines for line in text.splitlines())
+            body = "".join(f"<p>{static.remark(line)}</p>" for text in lines for line in text.splitlines())
             self.show(static.bundle(body, "\n".join(lines)))
 
     def _display(self, bundle: Bundle) -> None:

@@ -2,6 +2,9 @@
 
 import sys
 import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 from ..plugins.fanout import Progress
 from . import phrases
@@ -16,20 +19,35 @@ class Spot:
     """One output of the running cell, which any thread can redraw. Outside a kernel it is false."""
 
     def __init__(self) -> None:
-        self._handle = None
-        if "ipykernel" in sys.modules:
-            from IPython.core.getipython import get_ipython
-            from IPython.display import display
+        self._draw: Callable[[Bundle], object] | None = None
+        if "ipykernel" not in sys.modules:
+            return
+        from IPython.core.getipython import get_ipython
+        from IPython.display import display
 
-            if hasattr(get_ipython(), "kernel"):
-                self._handle = display({"text/plain": ""}, raw=True, display_id=True)
+        shell: Any = get_ipython()
+        if not hasattr(shell, "kernel"):
+            return
+        if shell.kernel.get_parent().get("content", {}).get("allow_stdin", True):
+            handle: Any = display({"text/plain": ""}, raw=True, display_id=True)
+            self._draw = lambda content: handle.update(content, raw=True)
+            return
+        # Nobody watches, and some headless runners ignore updates: show the last state when the cell ends.
+        last: deque[Bundle] = deque(maxlen=1)
+
+        def finish(_: object) -> None:
+            shell.events.unregister("post_run_cell", finish)
+            display(*last, raw=True)
+
+        shell.events.register("post_run_cell", finish)
+        self._draw = last.append
 
     def __bool__(self) -> bool:
-        return self._handle is not None
+        return self._draw is not None
 
     def show(self, content: Bundle) -> None:
-        if self._handle:
-            self._handle.update(content, raw=True)
+        if self._draw:
+            self._draw(content)
 
 
 def caption(progress: Progress) -> str:

@@ -1,6 +1,7 @@
 """A Turn as HTML and plain text that need no kernel, no script and no stylesheet."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ def frame(body: str, extra: str = "") -> str:
 
 def soft(text: str) -> str:
     return f'<span class="na-soft">{words(text)}</span>'
+
+
+def remark(text: str) -> str:
+    """Our own words, in which backticks mark code."""
+    return re.sub(r"`([^`<]+)`", r"<code>\1</code>", soft(text))
 
 
 def fold(summary: str, body: str, is_open: bool = False) -> str:
@@ -175,7 +181,7 @@ def draw(
     parts = [markdown(answer.text) if answer else ending]
     parts += [blob_html(blob, store) for blob in pictures(figure)] if figure else []
     parts += [plan_html(turn)] if turn else []
-    parts += [f"<p>{soft(note)}</p>" for note in (*notes, *(_worth_seeing(turn, calls) if turn else ()))]
+    parts += [f"<p>{remark(note)}</p>" for note in (*notes, *(_worth_seeing(turn, calls) if turn else ()))]
     if turn and turn.story.items:
         items = []
         for item in turn.story.items:

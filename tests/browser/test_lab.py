@@ -122,7 +122,7 @@ def test_editing_branching_and_undoing(open_notebook, server):
     book.insert(6, "%agent --undo")
     book.insert(7, "xs")
     book.insert(8, "%agent --tree")
-    for cell, shown in ((5, "Edited."), (6, "Restored `xs`"), (7, "[]")):
+    for cell, shown in ((5, "Edited."), (6, "Restored xs"), (7, "[]")):
         book.run(cell)
         expect(book.output(cell)).to_contain_text(shown)
     book.run(8)
@@ -143,3 +143,53 @@ def test_editing_branching_and_undoing(open_notebook, server):
     book.run(5)
     expect(book.output(5)).to_contain_text("Went on.")
     assert conversation() == ["gamma", "beta", "new", "new"]
+
+
+def test_debugging_a_cell_and_keeping_the_code(open_notebook, server):
+    book = open_notebook("n = 0\n1 / n", "%agent why did that fail with $`n`?", "%agent --code", "")
+    server.say(python("n = 1"), python("n = 4\n1 / n"), "Because n was zero.")
+    page = book.page
+    book.command("apputils:change-theme", theme="JupyterLab Dark")
+    for cell in (0, 1):
+        book.run(cell)
+        book.finish(cell)
+    book.run(2)
+    expect(book.output(2).locator(".na-card")).to_have_css("color", "rgb(255, 255, 255)")
+    book.command("apputils:change-theme", theme="JupyterLab Light")
+    expect(book.output(2).locator(".na-card")).to_have_css("color", "rgba(0, 0, 0, 0.87)")
+    assert "ZeroDivisionError" in server.sent() and "n: int\n0" in server.sent()
+
+    # Running the cell again clears its output, and the card must come back.
+    book.run(2)
+    expect(book.output(2)).to_contain_text("waits for the running Turn")
+    book.output(2).get_by_placeholder("Reason to deny").fill("use four")
+    book.click("Deny")
+    expect(book.output(2).locator(".na-card")).to_contain_text("n = 4")
+    book.click("Allow python until restart")
+    expect(book.output(2)).to_contain_text("Replayed")
+    assert "use four" in server.sent(role="tool")
+
+    book.run(3)
+    expect(book.cell(4).locator(".cm-content")).to_contain_text("n = 4")
+    book.cell(5).locator(".cm-content").click()
+    page.keyboard.type("%agent --st")
+    page.keyboard.press("Tab")
+    page.locator(".jp-Completer-item", has_text="--status").click()
+    book.run(5)
+    expect(book.output(5)).to_contain_text("python is allowed")
+
+
+def test_a_page_that_is_reloaded_during_a_turn_still_gets_the_answer(open_notebook, server):
+    book = open_notebook("%agent go")
+    server.say(python("x = 1"), "Still here.")
+    book.run(0)
+    book.run(1)
+    book.page.wait_for_timeout(600)
+    book.insert(2, "%agent --status")
+    expect(book.output(1).locator(".na-card")).to_be_visible()
+    book.run(2)
+    book.finish(2)
+    book.save()
+    book.page.reload()
+    book.click("Approve")
+    expect(book.output(1)).to_contain_text("Still here.")

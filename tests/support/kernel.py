@@ -77,7 +77,12 @@ class Kernel:
         self._start_over()
 
     def _start_over(self):
-        self.run("%reset -f\n%reset -f in")
+        # Not %reset, whose garbage collections would take most of a test's time.
+        self.run(
+            "_ip = get_ipython()\n"
+            "[globals().pop(n) for n in list(globals()) if n[0] != '_' and n not in _ip.user_ns_hidden]\n"
+            "_ip.history_manager.input_hist_raw[1:] = ['']; _ip.last_execution_result = None"
+        )
         self.run("%load_ext notebook_agent")
 
     def move_to(self, folder, model):
