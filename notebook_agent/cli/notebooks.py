@@ -33,7 +33,7 @@ def quickstart() -> Path:
 def lessons(folder: Path) -> None:
     kept = _copy(folder, "*.ipynb", "*.py", "*.csv", "*.md", "*.svg")
     print(
-        f"The lessons are in {folder}."
+        f"The lessons are in {folder.resolve()}."
         + (f" Files that were there already ({kept}) were kept." if kept else "")
     )
     print(f"Open them with: notebook-agent lab -m demo --notebook {folder}")

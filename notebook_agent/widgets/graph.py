@@ -124,15 +124,13 @@ def _edge(cells: list[tuple[int, int]]) -> str:
 def _box(board: Board, node: Node, column: int, row: int) -> str:
     label, colour = LOOKS[node.state]
     dashes = ' stroke-dasharray="4 3"' * (node.state in ("skipped", "undone"))
-    name, title = (
-        # MathJax would take these for delimiters, and a span cannot part them inside a picture.
-        html.escape(text).replace("$", "＄").replace("\\", "⧵")
-        for text in (phrases.brief(visible(node.name), 15), _line(board, node))
-    )
+    # MathJax would take these for delimiters, and a span cannot part them inside a picture.
+    name = html.escape(phrases.brief(visible(node.name), 15)).replace("$", "＄").replace("\\", "⧵")
+    # The loose punctuation is not drawn. Where a sanitiser strips the picture, it keeps the words apart.
     return (
-        f'<g transform="translate({column * ACROSS} {row * DOWN})"><title>{title}</title>'
+        f'<g transform="translate({column * ACROSS} {row * DOWN})">'
         f'<rect width="{WIDTH}" height="{HEIGHT}" rx="5" fill-opacity=".12" stroke-width="1.5"{dashes} '
         f'style="fill:{colour};stroke:{colour}"/>'
-        f'<text x="9" y="18" font-size="13" font-weight="600">{name}</text>'
-        f'<text x="9" y="35" font-size="12">{label}</text></g>'
+        f'<text x="9" y="18" font-size="13" font-weight="600">{name}</text>: '
+        f'<text x="9" y="35" font-size="12">{label}</text>. </g>'
     )

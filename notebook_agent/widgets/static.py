@@ -199,8 +199,9 @@ def transcript(turns: Sequence[TurnLog], store: Store) -> str:
 
 
 def _worth_seeing(turn: TurnLog, calls: list[CallLog]) -> list[str]:
-    """What should not hide inside the fold: the latest changes, and word of branches and replays."""
+    """What should not hide inside the fold: the latest changes, and word of branches, replays and checks."""
     every = (change for call in calls if call.result for change in call.result.changes)
     changes = {change.partition(": ")[0]: change for change in every if not change.startswith(UNCHECKED)}
-    notices = [i.text for i in turn.story.items if isinstance(i, Notice) and i.source in ("branch", "replay")]
+    latest = {item.source: item.text for item in turn.story.items if isinstance(item, Notice)}
+    notices = [latest[source] for source in ("branch", "replay", "verify") if source in latest]
     return [*notices, *([" · ".join(list(changes.values())[-8:])] if changes else [])]
