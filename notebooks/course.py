@@ -66,6 +66,7 @@ def open_log(path):
     # %agent works beside its notebook, and has no setting for another folder. Its remarks name this one.
     work = get_ipython().magics_manager.registry["AgentMagics"].desk.work
     work.location = replace(work.location, folder=Path.cwd())
+    work.awareness.folder = Path.cwd()
     work.remarks.clear()
     for name in ("folder_mcp", "files", "shell"):
         agent.unload(name)

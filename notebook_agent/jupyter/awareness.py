@@ -71,7 +71,7 @@ class Awareness:
     """Its methods read the namespace, so they run on the main thread."""
 
     def __init__(self, shell: Any, history: History, folder: Path) -> None:
-        self._folder = folder.resolve()
+        self.folder = folder.resolve()
         self._shell = shell
         self.history = history
         self._briefed: tuple[LiveTurn | None, int] = (None, 0)
@@ -92,7 +92,7 @@ class Awareness:
         lines, data["variables"] = self._variables(prompt, known_variables(branch), 2 * room)
         if lines:
             sections.append("Variables:\n" + "\n".join(lines))
-        if (here := os.path.relpath(Path.cwd(), self._folder)) != ".":
+        if (here := self._working_folder()) != ".":
             sections.append(
                 f"Python now runs in {here}. Paths for the other tools start at the notebook's folder."
             )
@@ -136,6 +136,12 @@ class Awareness:
             if known[name] and (name not in space or digest(summarise(space[name])) != known[name]):
                 return f"`{name}`"
         return ""
+
+    def _working_folder(self) -> str:
+        try:
+            return os.path.relpath(Path.cwd(), self.folder)
+        except (OSError, ValueError):
+            return "another drive, or a deleted folder"
 
     def _error_digest(self) -> str:
         failure = self.history.failure

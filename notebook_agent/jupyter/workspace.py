@@ -73,6 +73,7 @@ class Workspace:
         self.remarks: list[str] = []
         self.has_run = False
         self._model_key: object = None
+        self._guidance: dict[str, Scope] = {}
         if settings.session:
             log = location.folder / Path(settings.session).expanduser()
         else:
@@ -96,7 +97,11 @@ class Workspace:
             self._model_key = key
             self.engine.use(owning(self.model(settings.model)), "model")
         for plugin in (project_instructions(self.location.folder), skills(self.location.folder)):
-            self.engine.use(plugin)
+            name, scopes = plugin.__name__, self.engine.registry.scopes
+            # One that the person replaced or unloaded stays so.
+            if scopes.get(name) is self._guidance.get(name):
+                self.engine.use(plugin)
+                self._guidance[name] = scopes[name]
         tools = {
             tool.name: tool for tool in list(self.shell.user_ns.values()) if issubclass(type(tool), Tool)
         }

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..errors import AgentError, SettingError
+from ..runtime import background
 from ..runtime.engine import Engine
 from ..runtime.redact import redact
 from ..session.entries import FREE, StopReason, Usage
 from .delegate import logs
 from .delegate.contract import Contract, Outcome, key_of
 from .delegate.host import check_concurrency, history, host
-from .delegate.parent import Parent
+from .delegate.parent import Parent, pins_of
 
 Runner = Callable[[str, Contract], Awaitable[Outcome]]
 
@@ -87,7 +88,8 @@ def fan_out(
         await fan.spread(parent, cluster.runner(parent) if cluster else parent.run, lanes)
 
     parts, typed = agent.registry.parts, contracts and contracts[0].typed()
-    setup = key_of(parts.model and parts.model.name, tools, typed and typed.schema)
+    pins = [pin.text for pin in background.there(pins_of)(agent.session)]
+    setup = key_of(parts.model and parts.model.name, tools, typed and typed.schema, parts.sections, pins)
     try:
         turn = host(agent, f"map-{setup}", work, limits, tools or (), fresh)
     finally:
@@ -110,17 +112,23 @@ class Fan:
 
     async def spread(self, parent: Parent, run: Runner, lanes: int) -> None:
         known = {item.key: item for item in logs.facts(history(parent), Item)}
-        queue, seen = iter(enumerate(self._contracts)), Counter[str]()
+        queue, seen = deque[tuple[int, Contract, Item]](), Counter[str]()
+        for number, contract in enumerate(self._contracts):
+            # A prompt that is given twice is asked twice.
+            seen[contract.task] += 1
+            key = key_of(contract.task, seen[contract.task])
+            queue.append((number, contract, known.get(key) or Item(key=key, run=os.urandom(8).hex())))
         self._usage = lambda: parent.turn.log.story.usage
         self._watch(self.progress())
 
         async def lane() -> None:
-            for number, contract in queue:
-                # A prompt that is given twice is asked twice.
-                seen[contract.task] += 1
-                key = key_of(contract.task, seen[contract.task])
-                item = known.get(key) or Item(key=key, run=os.urandom(8).hex())
-                self.outcomes[number] = outcome = await _settle(parent, run, contract, item)
+            while queue:
+                number, contract, item = queue.popleft()
+                outcome = await _settle(parent, run, contract, item)
+                if outcome.lacked_shared_budget and sum(not job.done() for job in running) > 1:
+                    # The budget may only be reserved by the other lanes, so one of them takes the item.
+                    return queue.appendleft((number, contract, item))
+                self.outcomes[number] = outcome
                 self._counts.update(failed=not outcome.ok, reused=outcome.reused)
                 self._watch(self.progress())
 

@@ -141,7 +141,8 @@ class _Judge:
     async def _run(self, turn: LiveTurn, step: Step, call: MakeCall) -> tuple[bool | None, Result]:
         """The verdict is kept apart from the Result, which a hook may have rewritten."""
         given, story = self._given, turn.log.story
-        candidate = Candidate(turn.log.prompt.text, step.text, [*story.steps], story.usage, given.parse)
+        parse = turn.parse if given.parse is str else given.parse
+        candidate = Candidate(turn.log.prompt.text, step.text, [*story.steps], story.usage, parse)
         passed: bool | None = None
 
         async def verify(check: str) -> Output:

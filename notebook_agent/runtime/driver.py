@@ -75,6 +75,7 @@ class Driver:
         self._remerge()
         self._brief.scope.on_change = self._remerge
         self.live = LiveTurn(shared, self._open(), self._brief.asking, self._brief.on_main)
+        self.live.parse = self._brief.parse
         self.live.on_state = self._set_timer
         self._run = Run(self.live, self._chosen, lambda: registry.clean_up(self._session.store))
         if turn.awaited:

@@ -90,6 +90,7 @@ class LiveTurn:
         self.opening = len(log.entries) == 1
         self.stopping: Stop | None = None
         self.on_state: Callable[[], None] = lambda: None
+        self.parse: Callable[[str], object] = str
         self._model: Model | None = None
         self._one_question = asyncio.Lock()
 
@@ -155,6 +156,14 @@ class LiveTurn:
         entry = Transition(state=state, by=by, why=why and redact(why), stop_reason=stop_reason)
         self.session.append(entry, sync=stop_reason is not None)
         self.on_state()
+
+    async def outwait_stragglers(self) -> None:
+        """No effect starts while an earlier one, which would not stop, is still running."""
+        stragglers = set(self.shared.stragglers)
+        if running := {future for future in stragglers if not future.done()}:
+            self.notice("pipeline", "Waiting for an earlier call that has not stopped yet.")
+            await asyncio.wait(running)
+        self.shared.stragglers -= stragglers
 
     async def ask(self, approval: Approval) -> Decision:
         """Wait for the person. Raises Stop where there is nobody to ask."""

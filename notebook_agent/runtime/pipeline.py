@@ -90,7 +90,7 @@ class Pipeline:
             self._record(call, "invalid" if refusal.invalid else "denied", Output(str(refusal)))
             return
         if alone:
-            await self._outwait_stragglers()
+            await self._turn.outwait_stragglers()
         self._turn.check()
         attempt = call.intent.attempt + 1 if call.intent else 1
         sensitive = alone or checked.asks or proposal.tool.asks(proposal.arguments)
@@ -171,12 +171,6 @@ class Pipeline:
         else:
             if found is not None:
                 self._record_output(execution, await self._output_of(execution))
-
-    async def _outwait_stragglers(self) -> None:
-        if stragglers := {future for future in self._turn.shared.stragglers if not future.done()}:
-            self._turn.notice("pipeline", "Waiting for an earlier call that has not stopped yet.")
-            await asyncio.wait(stragglers)
-        self._turn.shared.stragglers.clear()
 
     async def _finish(self, execution: Execution) -> None:
         future = execution.future

@@ -239,3 +239,9 @@ def test_a_lesson_is_kept_only_once_the_check_has_passed(last, kept):
 def test_what_is_no_check_is_refused_before_any_request(check):
     with Scripted() as agent, pytest.raises(SettingError, match="Give a shell command"):
         agent.run("go", verify=check)
+
+
+def test_a_check_for_every_turn_gets_the_typed_result():
+    agent = Scripted(["42"])
+    agent.use(verifying(lambda turn: turn.result == 42, revisions=0))
+    assert agent.run("6 times 7?", result_type=int).result == 42

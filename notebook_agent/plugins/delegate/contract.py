@@ -75,6 +75,10 @@ class Outcome:
         return self.stop_reason is StopReason.COMPLETED
 
     @property
+    def lacked_shared_budget(self) -> bool:
+        return self.by == budget.SHARED
+
+    @property
     def failure(self) -> str:
         return "" if self.ok else f"The child agent did not complete ({self.stop_reason}). {self.why}"
 

@@ -1,5 +1,6 @@
 """Does the pieces of a task: a Python function, a prompt, or one call of a tool."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -55,9 +56,10 @@ async def perform(
 
     in_kernel = KERNEL in task.resources
     wrapped = Tool(work, read_only=not in_kernel, in_kernel=in_kernel)
+    await parent.turn.outwait_stragglers()
     execution = Execution(work, Proposal(run, wrapped, {}), RunningCall(run, 1, parent.turn))
     try:
-        return await execution.future
+        return await asyncio.shield(execution.future)
     except jobs.Interrupted:
         raise Stop("cancelled", "Interrupted.", "interrupt") from None
     except Stop:
@@ -66,6 +68,7 @@ async def perform(
         raise Failure(f"{type(error).__name__}: {error}") from error
     except BaseException:
         execution.stop()
+        parent.turn.shared.stragglers.add(execution.future)
         raise
 
 

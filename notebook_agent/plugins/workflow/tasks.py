@@ -1,10 +1,13 @@
 """A task, and the rules that make tasks a graph."""
 
+import functools
 import graphlib
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from ...errors import SettingError
@@ -63,12 +66,24 @@ class Task:
         """What a finished task must still be, to count as finished."""
         typed = isinstance(self.action, str) and self.contract(self.action).typed()
         parts = (self.action, self.check, self.when)
-        return [*map(source_of, parts), self.tools, typed and typed.schema]
+        bound = [value for part in parts for value in _bound_to(part)]
+        return [*map(source_of, parts), self.tools, typed and typed.schema, *bound]
+
+
+def _bound_to(part: object) -> list[object]:
+    """The arguments that a partial or a default fixes. Others than these may change as the task runs."""
+    if isinstance(part, functools.partial):
+        values = [*enumerate(part.args), *part.keywords.items()]
+    else:
+        values = [*enumerate(getattr(part, "__defaults__", None) or ())]
+    return [pair for pair in values if isinstance(pair[1], str | bytes | int | float | date | os.PathLike)]
 
 
 def source_of(part: Action | Test | None) -> str:
     if isinstance(part, Call):
         return f"{part.name} {part.arguments}"
+    if isinstance(part, functools.partial):
+        return source_of(part.func)
     if not callable(part):
         return part or ""
     try:

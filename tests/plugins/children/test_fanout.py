@@ -14,6 +14,15 @@ from tests.support.family import asked, by_prompt
 PROMPTS = list("012345")
 
 
+def test_answers_are_not_reused_under_other_instructions():
+    with Agent(ScriptedModel(lambda request: "ok")) as agent:
+        assert [fan_out(agent, ["a"])[0].reused for _ in range(2)] == [False, True]
+        agent.inject("Answer in French.", pinned=True)
+        assert [fan_out(agent, ["a"])[0].reused for _ in range(2)] == [False, True]
+        agent.use(lambda scope: scope.prompt("Use metres."), "units")
+        assert not fan_out(agent, ["a"])[0].reused
+
+
 def test_order_is_kept_and_concurrency_is_bounded():
     active, peaks, last_began = set(), [], asyncio.Event()
 
@@ -165,3 +174,15 @@ def test_a_cluster_finishes_every_item_although_a_worker_is_killed_midway(client
     assert all(
         outcome.reused for outcome in fan_out(agent, PROMPTS, client=client, result_type=tuple[int, int])
     )
+
+
+def test_items_do_not_fail_for_budget_that_is_only_reserved():
+    async def answer(request):
+        await asyncio.sleep(0.05)
+        return "ok"
+
+    with Agent(ScriptedModel(answer)) as agent:
+        batch = fan_out(agent, map(str, range(40)), concurrency=32, max_total_tokens=6000)
+        assert all(outcome.ok for outcome in batch) and batch.usage.total <= 6000
+        batch = fan_out(agent, map(str, range(40)), concurrency=8, max_total_tokens=1500, fresh=True)
+        assert batch[-1].stop_reason == "budget" and batch.usage.total <= 1500

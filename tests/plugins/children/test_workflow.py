@@ -1,3 +1,4 @@
+import functools
 import signal
 import subprocess
 import sys
@@ -195,3 +196,29 @@ def test_ctrl_c_signals_running_tasks_and_compensates_nothing(flow):
         flow.run(Scripted(), watch=lambda board: states.update((n.name, n.state) for n in board.shown))
     assert told.wait(PATIENCE)
     assert (states, undone) == ({"a": "done", "slow": "stopped"}, [])
+
+
+@pytest.mark.parametrize("bind", [lambda m: functools.partial(lambda m: m, m), lambda m: lambda m=m: m])
+def test_a_task_with_other_bound_arguments_runs_again(flow, bind):
+    agent = Scripted([])
+    flow.add("last", fail, after="load")
+    for month in ("jan", "feb"):
+        flow.add("load", bind(month))
+        assert flow.run(agent)["load"] == month
+
+
+def test_a_function_that_would_not_stop_never_overlaps_its_next_run(flow):
+    agent, release, runs = Scripted(), threading.Event(), []
+
+    @flow.task(repeatable=True)
+    def stubborn():
+        runs.append(1)
+        agent.cancel()
+        release.wait(30)
+
+    try:
+        assert flow.run(agent).stop_reason == "cancelled"
+        assert flow.run(agent, max_seconds=0.2).stop_reason == "budget"
+        assert runs == [1]
+    finally:
+        release.set()
