@@ -28,6 +28,7 @@ class Item(BaseModel):
     key: str
     run: str
     answer: str | None = None
+    recheck: bool = False
     usage: Usage = FREE
 
 
@@ -85,6 +86,7 @@ def fan_out(
     async def work(parent: Parent) -> None:
         # Items that share the kernel's variables take turns.
         lanes = 1 if parent.uses_kernel(tools) else concurrency
+        parent.rechecks = not cluster
         await fan.spread(parent, cluster.runner(parent) if cluster else parent.run, lanes)
 
     parts, typed = agent.registry.parts, contracts and contracts[0].typed()
@@ -146,7 +148,7 @@ class Fan:
 
 async def _settle(parent: Parent, run: Runner, contract: Contract, item: Item) -> Outcome:
     name = f"item-{item.run}"
-    if item.answer is not None and not parent.uses_kernel(contract.tools):
+    if item.answer is not None and not item.recheck:
         return Outcome(contract, StopReason.COMPLETED, item.answer, usage=item.usage, reused=True)
     logs.note(parent.turn, item)
     try:
@@ -154,5 +156,7 @@ async def _settle(parent: Parent, run: Runner, contract: Contract, item: Item) -
     except AgentError as error:
         return Outcome(contract, StopReason.ERROR, why=redact(str(error)))
     if outcome.ok:
-        logs.note(parent.turn, item.model_copy(update={"answer": outcome.text, "usage": outcome.usage}))
+        recheck = parent.rechecks and outcome.made_calls
+        done = {"answer": outcome.text, "usage": outcome.usage, "recheck": recheck}
+        logs.note(parent.turn, item.model_copy(update=done))
     return outcome

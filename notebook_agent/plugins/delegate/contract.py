@@ -60,11 +60,15 @@ class Outcome:
     by: str = field(default="", repr=False)
     usage: Usage = field(default=FREE, repr=False)
     reused: bool = False
+    made_calls: bool = field(default=False, repr=False)
 
     @classmethod
     def of(cls, contract: Contract, log: TurnLog | None, end: Transition, reused: bool = False) -> "Outcome":
         text, usage = (log.answer or "", log.story.usage) if log else ("", FREE)
-        return cls(contract, end.stop_reason or StopReason.ERROR, text, end.why, end.by, usage, reused)
+        called = bool(log and log.story.calls)
+        return cls(
+            contract, end.stop_reason or StopReason.ERROR, text, end.why, end.by, usage, reused, called
+        )
 
     @property
     def prompt(self) -> str:

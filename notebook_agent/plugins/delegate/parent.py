@@ -73,7 +73,10 @@ def adopt(child: Shared, elder: Shared, parent: LiveTurn | None) -> None:
 
 
 class Parent:
-    """`say` shows a line of the children's progress. `on_child` is told the name of each that starts."""
+    """`say` shows a line of the children's progress. `on_child` is told the name of each that starts.
+
+    If `rechecks`, a child that has run before is replayed, and goes on live where a result differs.
+    """
 
     def __init__(self, turn: LiveTurn, parts: Parts | None = None) -> None:
         self.turn = turn
@@ -82,7 +85,7 @@ class Parent:
             self.parts.tools.pop(DELEGATE, None)
         self.pins = pins_of([turn, *turn.ancestors][-1].session)
         self.changes: list[str] = []
-        self.unrecorded = False
+        self.unrecorded = self.rechecks = False
         self.say: Callable[[str], None] = lambda line: None
         self.on_child: Callable[[str], None] = lambda name: None
 
@@ -110,8 +113,8 @@ class Parent:
         with logs.opened(self.turn.shared, name) as session:
             note_crash(session)
             record = session.last_turn
-            if record and self._lacks_variables(record):
-                brief = replace(brief, records=(record,))
+            if record and ((lacks := self._lacks_variables(record)) or self.rechecks):
+                brief = replace(brief, records=(record,), rebuild=lacks)
             elif record and record.stop_reason is StopReason.COMPLETED:
                 return Outcome.of(contract, record, record.story.status, reused=True)
             elif record:

@@ -23,6 +23,27 @@ def test_answers_are_not_reused_under_other_instructions():
         assert not fan_out(agent, ["a"])[0].reused
 
 
+def test_an_item_is_asked_again_only_if_what_it_read_has_changed():
+    prices, requests = {"tea": 4, "cake": 6}, []
+
+    @tool(read_only=True)
+    def price(item: str) -> int:
+        """Look up a price."""
+        return prices[item]
+
+    def answer(request):
+        requests.append(request)
+        first, last = request.messages[0].text, request.messages[-1].text
+        return call("price", item=first) if last == first else last
+
+    with Agent(ScriptedModel(answer), [price]) as agent:
+        fan_out(agent, prices)
+        for expected in ([("4", True), ("7", False)], [("4", True), ("7", True)]):
+            prices["cake"] = 7
+            assert [(one.answer, one.reused) for one in fan_out(agent, prices)] == expected
+    assert len(requests) == 5
+
+
 def test_order_is_kept_and_concurrency_is_bounded():
     active, peaks, last_began = set(), [], asyncio.Event()
 
