@@ -37,6 +37,24 @@ class _Checksum:
         self.value = zlib.crc32(view, self.value)
 
 
+class _TablePickler(pickle.Pickler):
+    """Hashes a column of text. Pickle would remember each string, which takes many times as long."""
+
+    def __init__(self, checksum: _Checksum, *args: Any, **options: Any) -> None:
+        super().__init__(checksum, *args, **options)
+        self._checksum = checksum
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not sys.modules["numpy"].ndarray or value.dtype != object:
+            return NotImplemented
+        cells = value.ravel()
+        if sys.modules["pandas"].api.types.infer_dtype(cells) != "string":
+            return NotImplemented
+        stride = len(cells) // 1000 + 1
+        self._checksum.size += cells.nbytes + stride * sum(len(str(text)) for text in set(cells[::stride]))
+        return tuple, ((value.shape, hash(tuple(cells.tolist()))),)
+
+
 @dataclass(frozen=True)
 class Content:
     """Equal for equal content. With a `caveat`, only the object's identity is known."""
@@ -75,8 +93,8 @@ def content(value: Any) -> Content:
     try:
         if _buffer_bytes(value) > MAX_BYTES:
             raise _TooLarge
-        pickler = pickle.Pickler(checksum, 5, buffer_callback=checksum.write)
-        pickler.dump(value)
+        pickler = _TablePickler if is_a(value, "pandas", "DataFrame", "Series") else pickle.Pickler
+        pickler(checksum, 5, buffer_callback=checksum.write).dump(value)
     except _TooLarge:
         return Content(0, id(value), "too large to copy")
     except Exception:

@@ -3,6 +3,7 @@
 import html
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,44 +39,54 @@ def page(session: Session) -> str:
 
 def notebook(session: Session) -> str:
     """The person's cells that the model was shown, then each Turn's words and Python, in order."""
-    from nbformat import v4, writes
-
-    cells = []
-    for turn in session.branch():
-        sources = [
-            source for told in turn.entries if isinstance(told, Told) for source in told.data.get("cells", ())
-        ]
-        cells += [v4.new_code_cell(str(source)) for source in sources]
-        cells.append(
-            v4.new_markdown_cell(f"<blockquote><b>{_one_block(words(turn.prompt.text))}</b></blockquote>")
-        )
-        for item in turn.story.items:
-            if isinstance(item, Delivery):
-                cells.append(
-                    v4.new_markdown_cell(f"<blockquote>{_one_block(words(phrases.aside(item)))}</blockquote>")
-                )
-            elif isinstance(item, Step):
-                if item.text:
-                    cells.append(v4.new_markdown_cell(_one_block(markdown(item.text))))
-                for call in item.calls:
-                    if source := python_of(call):
-                        # A call that failed may have changed variables first, so it runs too.
-                        failed = call.result and call.result.status == "error"
-                        cells.append(
-                            v4.new_code_cell(
-                                source, metadata={"tags": ["raises-exception"] if failed else []}
-                            )
-                        )
-                    elif call.intent and call.intent.effect:
-                        shown = _one_block(static.call_html(call, session.store, None))
-                        cells.append(v4.new_markdown_cell(f"<div><p>Not repeated here:</p>{shown}</div>"))
+    cells = [cell for turn in session.branch() for cell in _cells(turn, session)]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return str(writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})))
+    # Importing nbformat would take several times as long as the whole export.
+    document = {
+        "cells": [{"id": f"cell-{number}", **cell} for number, cell in enumerate(cells, 1)],
+        "metadata": {"kernelspec": kernel},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return json.dumps(document, ensure_ascii=False, indent=1, sort_keys=True) + "\n"
 
 
-def _one_block(markup: str) -> str:
-    """Markdown leaves an HTML block alone up to the first blank line."""
-    return markup.replace("\r", "").replace("\n", "&#10;")
+def _cells(turn: TurnLog, session: Session) -> Iterator[dict[str, Any]]:
+    for told in turn.entries:
+        if isinstance(told, Told):
+            yield from (_code_cell(str(source)) for source in told.data.get("cells", ()))
+    yield _html_cell(f"<blockquote><b>{words(turn.prompt.text)}</b></blockquote>")
+    for item in turn.story.items:
+        if isinstance(item, Delivery):
+            yield _html_cell(f"<blockquote>{words(phrases.aside(item))}</blockquote>")
+        elif isinstance(item, Step):
+            if item.text:
+                yield _html_cell(markdown(item.text))
+            for call in item.calls:
+                if source := python_of(call):
+                    # A call that failed may have changed variables first, so it runs too.
+                    failed = call.result and call.result.status == "error"
+                    yield _code_cell(source, tags=["raises-exception"] if failed else [])
+                elif call.intent and call.intent.effect:
+                    shown = static.call_html(call, session.store, None)
+                    yield _html_cell(f"<div><p>Not repeated here:</p>{shown}</div>")
+
+
+def _code_cell(source: str, **metadata: Any) -> dict[str, Any]:
+    lines = source.splitlines(keepends=True)
+    return {
+        "cell_type": "code",
+        "source": lines,
+        "metadata": metadata,
+        "outputs": [],
+        "execution_count": None,
+    }
+
+
+def _html_cell(markup: str) -> dict[str, Any]:
+    """On one line, as Markdown leaves an HTML block alone only up to the first blank line."""
+    line = markup.replace("\r", "").replace("\n", "&#10;")
+    return {"cell_type": "markdown", "source": [line], "metadata": {}}
 
 
 def trace(session: Session) -> str:

@@ -23,6 +23,7 @@ from .markup import STYLE, markdown, output, words
 from .static import Bundle, frame, soft
 
 TICK = 0.2
+BATCH_SECONDS = 1.0
 GROUP = 20
 TAIL = 3000
 NO_WIDGETS = (
@@ -71,6 +72,7 @@ class Timeline:
         self._controls = make = Controls(listen)
         self._log: TurnLog | None = None
         self._done = 0
+        self._batched = -BATCH_SECONDS
         self._card: Card | None = None
         self._queue: dict[str, Any] = {}
         self._groups, self._plan = make.column(), make.html()
@@ -126,14 +128,26 @@ class Timeline:
         if self._turn.done:
             return
         background.event_loop().call_later(TICK, self._tick)
+        if not self._may_wait():
+            self._draw_steps()
+        self._draw_card()
+        self._draw_queue()
+
+    def _may_wait(self) -> bool:
+        """Steps that finish faster than anyone reads are drawn in batches, unless the person is asked."""
+        log = self._turn.log
+        if not log or self._turn.approval or self._card or time.monotonic() - self._batched >= BATCH_SECONDS:
+            return False
+        later = log.story.items[self._done : self._done + 1] if log is self._log else []
+        return any(isinstance(item, Step) and item.state is not State.RUNNING for item in later)
+
+    def _draw_steps(self) -> None:
         step = self._draw_finished()
         self._now.value = frame(self._running(step) if step else self._arriving())
         self._status.value = frame(self._status_html())
         if self._log and self._stream.plan_changed:
             self._plan.value, self._stream.plan_changed = frame(static.plan_html(self._log)), False
         self._draw_reasoning(step)
-        self._draw_card()
-        self._draw_queue()
 
     def _draw_finished(self) -> Step | None:
         """Returns the Step whose calls are still running, if there is one."""
@@ -152,6 +166,7 @@ class Timeline:
             fresh.append(html)
         if fresh:
             self._done += len(fresh)
+            self._batched = time.monotonic()
             groups = self._groups.children
             if not groups or len(groups[-1].children) >= GROUP:
                 groups = self._groups.children = (*groups, self._controls.column())

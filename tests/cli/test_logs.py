@@ -1,3 +1,5 @@
+import json
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -44,6 +46,7 @@ def test_check_names_the_damaged_line(log, capsys):
 
 def test_an_exported_notebook_runs(log, tmp_path):
     assert main(["export", str(log), str(tmp_path / "out.ipynb")]) == 0
+    nbformat.validate(json.loads((tmp_path / "out.ipynb").read_text()))
     notebook = NotebookClient(nbformat.read(tmp_path / "out.ipynb", 4)).execute()
     assert notebook.cells[-2].outputs[0].data["text/plain"] == "42"
     assert main(["export", str(log), str(tmp_path / "out.ipynb")]) == 1
