@@ -4,7 +4,6 @@ import ast
 import asyncio
 import builtins
 import contextlib
-import difflib
 import functools
 import inspect
 import itertools
@@ -18,13 +17,14 @@ from ..errors import AgentError
 from ..runtime.execution import current_call
 from ..runtime.journal import Change
 from ..runtime.tools import Output, Tool, tool
+from . import hints
 from .capture import Capture, png_of
 from .changes import describe, shape
 from .checkpoints import ABSENT, Variable
 from .history import short_trace
 from .inputs import as_inputs, opened_files
 from .names import Names, reachable
-from .variables import detail, is_a, is_frame, no_such_variable, user_variables
+from .variables import detail, is_a, no_such_variable, user_variables
 
 NO_OUTPUT = "Ran with no output. Print a value to see it."
 _numbers = itertools.count(1)
@@ -65,7 +65,8 @@ def run_code(shell: Any, code: str) -> Output:
     touched = (reachable(names.inputs | names.quoted, space) | names.written) & before.keys()
     checkpoints = {name: call.checkpoint(Variable(space, name)) for name in sorted(touched)}
     shapes = {name: shape(before[name]) for name in touched}
-    capture, failure = Capture(shell, call.progress), ""
+    capture, failure = Capture(shell, call.progress), []
+    used = {name: before[name] for name in sorted(touched)}
     # Readers written in C open no Python file, but their paths are among the strings.
     paths = names.strings | {before[name] for name in touched if type(before[name]) is str}
     try:
@@ -73,7 +74,7 @@ def run_code(shell: Any, code: str) -> Output:
             try:
                 _execute(shell, source, tree)
             except (Exception, SystemExit, asyncio.CancelledError) as error:
-                failure = short_trace(error) + _hint(error, [before[name] for name in touched], before)
+                failure = [short_trace(error), *hints.about_error(error, used, before)]
             paths |= opened
     finally:
         after = user_variables(shell)
@@ -83,7 +84,8 @@ def run_code(shell: Any, code: str) -> Output:
                 checkpoints[name], shapes[name] = Change(place, place.binding(old), id(old)), shape(old)
         changed = {id(change) for change in call.changed([*checkpoints.values(), *as_inputs(paths)])}
     differing = {name: shapes[name] for name, change in checkpoints.items() if id(change) in changed}
-    text = "\n".join(filter(None, [capture.text.rstrip("\n"), failure])) or NO_OUTPUT
+    warnings = hints.about_comparisons(tree, {name: used[name] for name in used.keys() - differing.keys()})
+    text = "\n".join(filter(None, [capture.text.rstrip("\n"), *failure, *warnings])) or NO_OUTPUT
     return Output(text, tuple(capture.displays), describe(differing, space), failed=bool(failure))
 
 
@@ -142,15 +144,3 @@ def _as_a_cell(shell: Any, source: str) -> Iterator[None]:
         # This is what makes matplotlib show its figures.
         undo.callback(shell.events.trigger, "post_execute")
         yield
-
-
-def _hint(error: BaseException, touched: list[Any], variables: dict[str, Any]) -> str:
-    """The nearest real name, for a guessed variable or column."""
-    if isinstance(error, NameError) and error.name:
-        close = difflib.get_close_matches(error.name, variables)
-        return f"\nDid you mean {' or '.join(close)}?" if close else ""
-    if isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
-        columns = [str(column) for value in touched if is_frame(value) for column in value.columns[:1000]]
-        close = difflib.get_close_matches(str(error)[:100].rpartition(": ")[2].strip("'\""), columns, 3, 0.4)
-        return f"\nThe nearest columns are {', '.join(map(repr, close))}." if close else ""
-    return ""

@@ -1,5 +1,6 @@
 """Describes variables: a summary that holds no values, and on request a bounded look at them."""
 
+import contextlib
 import ctypes
 import difflib
 import functools
@@ -16,6 +17,7 @@ from ..runtime.redact import is_secret_name
 from ..runtime.results import head_and_tail
 
 MAX_COLUMNS = 40
+MAX_LISTED_VALUES = 8
 MAX_SECONDS = 2.0
 SAMPLE_ROWS = 100_000
 _SIZED = (list, tuple, set, frozenset, dict, deque, str, bytes)
@@ -128,12 +130,28 @@ def _is_secret(name: str, value: object) -> bool:
     return is_secret_name(name) and type(value) in (str, bytes)
 
 
+def some_values(column: Any, like: str = "") -> str:
+    """A pandas column's distinct values: all if they are few, else a spread, or those most like a text."""
+    values = list(column.iloc[:SAMPLE_ROWS].dropna().unique())
+    least = "at least " * (len(column) > SAMPLE_ROWS)
+    count = f"{least}{len(values):,} distinct values"
+    if len(values) > MAX_LISTED_VALUES:
+        by_case = {str(value).casefold(): value for value in values[:5000]}
+        close = [by_case[key] for key in difflib.get_close_matches(like.casefold(), by_case)] if like else []
+        count, values = f"{count}, such as", close or [values[0], values[len(values) // 2], values[-1]]
+    return f"{count}: {', '.join(f'{value!r:.60}' for value in values)}"
+
+
 def _sample(value: Any) -> str:
     if is_a(value, "pandas", "DataFrame"):
         part = value.iloc[:SAMPLE_ROWS, :MAX_COLUMNS]
         missing = ", ".join(f"{name} {n:,}" for name, n in part.isna().sum().items() if n) or "none"
         where = f" in the first {SAMPLE_ROWS:,} rows" if len(value) > SAMPLE_ROWS else ""
-        return f"{part.head().to_string(max_colwidth=40)}\nMissing values{where}: {missing}"
+        lines = [part.head(3).to_string(max_colwidth=40), f"Missing values{where}: {missing}"]
+        for name, column in part.select_dtypes(["object", "string", "category"]).items():
+            with contextlib.suppress(TypeError):  # Lists and dicts cannot be counted.
+                lines.append(f"{name!r:.60} has {some_values(column)}")
+        return "\n".join(lines)
     if is_frame(value) or (is_array(value) and hasattr(value, "head")):
         return repr(value.head())
     if is_array(value):

@@ -22,6 +22,7 @@ from ..session.entries import Reply
 from ..session.git import in_repository
 from ..widgets import phrases
 from .awareness import INTRODUCTION, Awareness
+from .coaching import coaching
 from .history import History
 from .location import Location, adopt_history
 from .python import kernel_tools
@@ -51,6 +52,7 @@ def equip(engine: Engine, shell: Any, awareness: Awareness | None, folder: Path)
         for tool in kernel_tools(shell):
             scope.tool(tool)
 
+    engine.use(coaching(shell.user_ns))
     for plugin in (notebook, file_tools(folder), shell_tool(folder), folder_mcp(folder), written_calls):
         engine.use(plugin)
 

@@ -10,6 +10,8 @@ from typing import Any
 from ..errors import AgentError
 from ..runtime.model import Delta, Emit, ModelError
 from . import local
+from .encoding import Encoder
+from .fenced import FencedChat
 from .local.source import locate
 from .providers import Endpoint, Provider
 from .wire import WireModel
@@ -29,6 +31,7 @@ class LocalModel(WireModel):
         super().__init__(f"local:{label}", _PROVIDER, label, context_window=context_window, options=options)
         self._source = source
         self._asked_window = context_window
+        self.coached = False
         self._endpoint: Endpoint | None = None
 
     async def _locate(self, emit: Emit) -> tuple[Endpoint, Mapping[str, Any]]:
@@ -44,8 +47,12 @@ class LocalModel(WireModel):
         finally:
             serving.cancel()
         self._given_window = min(server.context_window, self._asked_window or server.context_window)
+        self.coached = server.dialect.coached
         self._endpoint = Endpoint(_PROVIDER, server.base_url, "chat", server.key)
         return self._endpoint, server.request_options
+
+    def _format(self, endpoint: Endpoint) -> type[Encoder]:
+        return FencedChat if self.coached else super()._format(endpoint)
 
     def _serve(self) -> Future[local.Server]:
         """On a daemon thread: Python would wait at exit for an executor's, and a load can take a minute."""

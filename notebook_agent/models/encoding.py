@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, ClassVar
 
-from ..runtime.model import Request
+from ..runtime.model import Emit, Request
 from ..session.context import Message, UserMessage
 from ..session.entries import Blob, Call, Reply, Result, ToolSpec
 from .draft import Draft, parse_object
@@ -70,6 +70,9 @@ class Encoder(ABC):
         with memoryview(self._history) as history:
             # Each message is stored after a comma, which the first in the list must not have.
             return b"".join((self._head, history[self._head.endswith(b"[") :], b"]}"))
+
+    def open_draft(self, request: Request, emit: Emit) -> Draft:
+        return self.draft(emit)
 
     def adapt(self, said: str, request: Request) -> str | None:
         """Change what is sent if that would meet the server's complaint, and say what changed."""

@@ -101,7 +101,7 @@ class WireModel:
             await self._learn_window(link)  # It may have been restarted with a smaller one.
             link.guard.check(body, link.window or self._given_window or SMALLEST_WINDOW)
 
-        draft = encoder.draft(emit)
+        draft = encoder.open_draft(request, emit)
         slow = endpoint.provider.self_hosted or endpoint.loopback
         stall = self._stall or (SELF_HOSTED_STALL_SECONDS if slow else HOSTED_STALL_SECONDS)
         try:
@@ -129,6 +129,9 @@ class WireModel:
         """Where the next request goes, and the options that this server wants by default."""
         return locate(self._provider, self._wire), {}
 
+    def _format(self, endpoint: Endpoint) -> type[Encoder]:
+        return FORMATS[endpoint.wire]
+
     async def _connect(self, emit: Emit) -> _Link:
         endpoint, defaults = await self._locate(emit)
         loop = asyncio.get_running_loop()
@@ -136,7 +139,7 @@ class WireModel:
             return link
 
         transport, listing = await asyncio.to_thread(_load, endpoint, self._model)
-        encoder = FORMATS[endpoint.wire](endpoint, self._model, {**defaults, **self._options})
+        encoder = self._format(endpoint)(endpoint, self._model, {**defaults, **self._options})
         link = _Link(endpoint, loop, transport, encoder, listing, listing.window)
         try:
             await self._learn_window(link)

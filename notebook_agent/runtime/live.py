@@ -136,13 +136,21 @@ class LiveTurn:
         return self.session.store.get(blob.name)
 
     def tell(
-        self, source: str, text: str, data: dict[str, Any] | None = None, *, lasting: bool = False
+        self,
+        source: str,
+        text: str,
+        data: dict[str, Any] | None = None,
+        *,
+        lasting: bool = False,
+        last: bool = False,
     ) -> None:
         """Say something to the model. Never put a tool's output here: it would read as the person's.
 
         For the rest of the Turn, a source's newest `lasting` text survives compaction word for word.
+        At the first Step the text goes before the prompt, unless it is to come `last`.
         """
-        told = Told(source=source, text=redact(text), data=data or {}, leading=self.opening, lasting=lasting)
+        leading = self.opening and not last
+        told = Told(source=source, text=redact(text), data=data or {}, leading=leading, lasting=lasting)
         self.session.append(told)
 
     def notice(self, source: str, text: str) -> None:

@@ -58,6 +58,12 @@ def test_the_person_sees_what_changed_and_the_model_the_nearest_column(allowed, 
     assert "nearest columns are 'body_mass'" in result("clean['mass']")
 
 
+def test_a_guessed_value_is_pointed_out_unless_the_code_changed_the_table(allowed, result):
+    allowed.run("import pandas as pd; df = pd.DataFrame({'sky': ['fog', 'sun']})")
+    assert result("len(df[df.sky == 'Fog'])").startswith("0\nWarning: df['sky'] never equals 'Fog'.")
+    assert result("df.loc[df.sky == 'fog', 'sky'] = 'mist'; 1") == "1"
+
+
 def test_the_model_is_told_shapes_and_differences_but_no_values(kernel, server):
     server.say("One.", "Two.")
     kernel.run("import pandas as pd, polars as pl, numpy as np")

@@ -11,9 +11,10 @@ from ...errors import SettingError
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """An empty `template` stands for the file's own."""
+    """An empty `template` stands for the file's own. A `coached` model gets advice, and calls in blocks."""
 
     template: str = ""
+    coached: bool = False
 
     @classmethod
     def of(cls, path: Path) -> Self:
@@ -29,7 +30,7 @@ class Dialect:
             return cls()
         # The templates that come with SmolLM never show a past call, so the server would not parse new ones.
         template = files(__package__).joinpath("smollm.jinja").read_text(encoding="utf-8")
-        return cls(f"{{%- set smollm3 = {str(smollm3).lower()} -%}}{template}")
+        return cls(f"{{%- set smollm3 = {str(smollm3).lower()} -%}}{template}", coached=smollm3)
 
     def request_options(self, context_window: int) -> dict[str, Any]:
         """A small model can repeat itself for ever, and on a CPU thinking takes minutes."""

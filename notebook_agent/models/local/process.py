@@ -28,8 +28,8 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
-                # Threads that spin while they wait would take the cores from the notebook's own work.
-                env={"OMP_WAIT_POLICY": "passive", **os.environ},
+                # Threads that spin for long while they wait would take the cores from the notebook's work.
+                env={"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "10000", **os.environ},
                 # Jupyter interrupts a kernel's whole process group. These are for POSIX and for Windows.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),

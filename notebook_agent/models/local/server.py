@@ -28,6 +28,7 @@ class Server:
         self.key = key
         self.context_window = window
         self.request_options: dict[str, Any] = dialect.request_options(window)
+        self.dialect = dialect
         self._port = port
         self._process = process
 

@@ -1,0 +1,77 @@
+"""Tells the model where its code guessed wrong: a name, a column, or how a value is written."""
+
+import ast
+import contextlib
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a, is_frame, some_values
+
+MAX_HINTS = 3
+WARNING = "Warning: "
+_DATE = re.compile(r"\d{4}[-/]\d\d")
+
+
+def about_error(error: BaseException, used: Mapping[str, Any], variables: Iterable[str]) -> list[str]:
+    """The nearest real name, for a guessed variable or column."""
+    if isinstance(error, NameError) and error.name:
+        close = difflib.get_close_matches(error.name, variables)
+        return [f"Did you mean {' or '.join(close)}?"] if close else []
+    if isinstance(error, AttributeError) and is_frame(error.obj):
+        guess = str(error.name)
+    elif isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
+        guess = str(error)[:100].rpartition(": ")[2].strip("'\"")
+    else:
+        return []
+    frames = {name: list(map(str, value.columns[:1000])) for name, value in used.items() if is_frame(value)}
+    columns = dict.fromkeys(column for columns in frames.values() for column in columns)
+    if guess in columns:
+        owners = [name for name, columns in frames.items() if guess in columns]
+        return [f"{guess!r} is a column of {' and '.join(owners)}, but not of the object in that line."]
+    close = difflib.get_close_matches(guess, columns, 3, 0.4)
+    return [f"The nearest columns are {', '.join(map(repr, close))}."] if close else []
+
+
+def about_comparisons(tree: ast.AST, used: Mapping[str, Any]) -> list[str]:
+    """A comparison with text that a pandas column never holds raises nothing, and selects the wrong rows."""
+    hints: dict[tuple[str, str], str] = {}
+    for name, column, operator, text in _comparisons(tree):
+        frame = used.get(name)
+        if (name, column) not in hints and len(hints) < MAX_HINTS and is_a(frame, "pandas", "DataFrame"):
+            # A column can be missing, or hold anything at all.
+            with contextlib.suppress(Exception):
+                if fault := _fault(frame[column], operator, text):  # type: ignore[index]
+                    hints[name, column] = f"{WARNING}{name}[{column!r}] {fault}"
+    return list(hints.values())
+
+
+def _fault(column: Any, operator: ast.cmpop, text: str) -> str:
+    example = column.iloc[:SAMPLE_ROWS].dropna().iloc[0]
+    if type(example) is not str:
+        return ""
+    if isinstance(operator, ast.Eq | ast.NotEq):
+        return "" if (column == text).any() else f"never equals {text!r}. It has {some_values(column, text)}."
+    if _DATE.match(text) and not re.match(re.sub(r"\d", r"\\d", re.escape(text[:7])), example):
+        return f"is text such as {example!r:.40}, so it was not compared as dates. Use pd.to_datetime."
+    return ""
+
+
+def _comparisons(tree: ast.AST) -> Iterator[tuple[str, str, ast.cmpop, str]]:
+    """Each variable, column, operator and text in code such as `df["sex"] == "male"`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(left, [operator], [ast.Constant(str(text))]):
+                pairs = [(operator, text)]
+            case ast.Call(ast.Attribute(left, "isin"), [ast.List(items)]):
+                pairs = [
+                    (ast.Eq(), i.value) for i in items if isinstance(i, ast.Constant) and type(i.value) is str
+                ]
+            case _:
+                continue
+        match left:
+            case ast.Subscript(ast.Name(name), ast.Constant(str(column))) | ast.Attribute(
+                ast.Name(name), column
+            ):
+                yield from ((name, column, *pair) for pair in pairs[:MAX_COLUMNS])

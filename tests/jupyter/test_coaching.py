@@ -1,0 +1,70 @@
+"""The advice that a small model gets. The model here is scripted."""
+
+import pandas as pd
+import pytest
+
+from notebook_agent import Agent, ScriptedModel, call, tool
+from notebook_agent.jupyter import coaching
+
+SPACE = {"cars": pd.DataFrame(), "prices": pd.DataFrame(), "n": 3}
+LOOK = call("inspect", name="cars")
+
+
+@tool
+def python(code: str) -> str:
+    """Run Python."""
+    return str(eval(code))
+
+
+@tool(name="inspect", read_only=True)
+def look(name: str) -> str:
+    """Show a variable."""
+    return "rows"
+
+
+def heard(prompt, *replies, coached=True):
+    """The last message of each request."""
+    script, last = list(replies), []
+    model = ScriptedModel(lambda request: last.append(request.messages[-1].text) or script.pop(0))
+    model.coached = coached
+    with Agent(model, [python, look], approval="allow") as agent:
+        agent.use(coaching.coaching(SPACE))
+        assert agent.run(prompt).answer == replies[-1]
+    return last
+
+
+def test_it_looks_plans_mends_and_answers():
+    prompt, codes = "Mean of {cars} by prices?", ["1 / 0", "float('nan')", "12.345"]
+    assert heard(prompt, LOOK, LOOK, *(call("python", code=code) for code in codes), "12.35") == [
+        coaching.LOOK,
+        coaching.LOOK,
+        coaching.PLAN.format(prompt),
+        coaching.MEND,
+        coaching.MEND,
+        coaching.ANSWER.format(prompt),
+    ]
+
+
+def test_an_attached_table_needs_no_look():
+    assert heard("See $`cars`.", "Fine.") == [coaching.PLAN.format("See $`cars`.")]
+
+
+def test_other_models_and_other_prompts_are_left_alone():
+    assert heard("Mean of cars?", "It is 12.", coached=False) == ["Mean of cars?"]
+    assert heard("What is n?", "It is 12.") == ["What is n?"]
+
+
+def test_a_number_from_nowhere_goes_back_once():
+    assert heard("Mean of cars?", "It is 12.", "It is 13.")[1].startswith("No output shows 12.")
+
+
+@pytest.mark.parametrize(
+    ("answer", "number"),
+    [
+        ("In 2008 it was 1,204.57, or 31.9%.", ""),
+        ("1. It was 1204.", ""),
+        ("In 2008 it was 113.85.", "113.85"),
+    ],
+)
+def test_roundings_and_percentages_are_not_invented(answer, number):
+    assert coaching.invented(answer, ["in 2008?", "1204.567\n0.31884"]) == number

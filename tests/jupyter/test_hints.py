@@ -1,0 +1,70 @@
+import ast
+
+import pandas as pd
+import pytest
+
+from notebook_agent.jupyter import hints
+from notebook_agent.jupyter.variables import detail
+
+FRAME = pd.DataFrame(
+    {
+        "sex": ["MALE", "FEMALE", None] * 4,
+        "town": [f"Town {letter}" for letter in "ABCDEFGHIJK"] + ["Oslo"],
+        "day": ["Jan 1 2000"] * 12,
+        "iso": ["2000-01-01"] * 12,
+        "when": pd.to_datetime(["2000-01-01"] * 12),
+        "tags": [["a"]] * 12,
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("df[df['sex'] == 'female']", "never equals 'female'. It has 2 distinct values: 'MALE', 'FEMALE'."),
+        ("df.sex != 'm'", "df['sex'] never equals 'm'"),
+        ("df.sex.isin(['MALE', 'F'])", "never equals 'F'"),
+        ("df.town == 'OSLO'", "12 distinct values, such as: 'Oslo'."),
+        ("df.day >= '2000-01-01'", "is text such as 'Jan 1 2000', so it was not compared as dates"),
+    ],
+)
+def test_a_comparison_that_cannot_be_meant_is_pointed_out(code, says):
+    [hint] = hints.about_comparisons(ast.parse(code), {"df": FRAME})
+    assert says in hint
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df.sex == 'MALE'",
+        "df.iso >= '1999-06'",
+        "df.when == '1999-01-01'",
+        "df.town > 'Bergen'",
+        "df.tags == 'a'",
+        "df.missing == 'a'",
+        "other.sex == 'a'",
+    ],
+)
+def test_other_comparisons_pass_in_silence(code):
+    assert hints.about_comparisons(ast.parse(code), {"df": FRAME, "other": 1}) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("df['Town']", "The nearest columns are 'town'"),
+        ("df.towns", "The nearest columns are 'town'"),
+        ("df[['day']]['town']", "'town' is a column of df, but not of the object in that line."),
+        ("df2", "Did you mean df?"),
+    ],
+)
+def test_an_error_names_what_exists(code, says):
+    with pytest.raises((KeyError, AttributeError, NameError)) as caught:
+        eval(code, {"df": FRAME})
+    assert says in hints.about_error(caught.value, {"df": FRAME}, ["df"])[0]
+
+
+def test_a_look_at_a_table_shows_how_its_text_is_written():
+    lines = detail("df", {"df": FRAME}).splitlines()
+    assert "'sex' has 2 distinct values: 'MALE', 'FEMALE'" in lines
+    assert "'town' has 12 distinct values, such as: 'Town A', 'Town G', 'Oslo'" in lines
