@@ -10,9 +10,9 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from . import compaction, harness, history, log, variables
+from . import compaction, fan_out, harness, history, log, variables
 from .measure import table
-from .programs import PEERS, Bench
+from .programs import PEERS, VENV, Bench, isolate
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -27,27 +27,9 @@ BENCHMARKS = {
         history.history,
         compaction.compaction,
         variables.variables,
+        fan_out.fan_out,
     )
 }
-HERE = Path(__file__).parent
-
-
-def isolate(scratch: Path) -> None:
-    """Keep the person's keys, settings and tracing away from every process that is started."""
-    for name in list(os.environ):
-        if re.match(r"NOTEBOOK_AGENT_|OPENAI_|LANG(CHAIN|SMITH)_|LOGFIRE_|OTEL_|.*_API_KEY$", name):
-            del os.environ[name]
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ.update(
-        NOTEBOOK_AGENT_DATA=str(scratch / "data"),
-        IPYTHONDIR=str(scratch / "ipython"),
-        PYTHONPATH=str(HERE.parent),
-        no_proxy="127.0.0.1",
-        LANGSMITH_TRACING="false",
-        OPENAI_AGENTS_DISABLE_TRACING="1",
-        HF_HUB_OFFLINE="1",
-        HF_HUB_DISABLE_TELEMETRY="1",
-    )
 
 
 def describe_machine(runs: int, seconds: float, loads: list[float]) -> None:
@@ -66,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: {', '.join(BENCHMARKS)}")
     parser.add_argument("--runs", type=int, default=3, help="each time is the best of this many")
-    parser.add_argument("--peers", type=Path, default=HERE / ".venv", help="the peers' virtual environment")
+    parser.add_argument("--peers", type=Path, default=VENV, help="the peers' virtual environment")
     parser.add_argument("--folder", help="where the logs go for the time of the run; use a real disk")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():

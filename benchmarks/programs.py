@@ -1,5 +1,7 @@
 """Runs a contender, in a process of its own, against a script."""
 
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,7 +29,27 @@ MODULES = {
     "smolagents": "with_smolagents",
 }
 PEERS = Path(__file__).with_name("peers.txt")
+ROOT = Path(__file__).parents[1]
+VENV = ROOT / "benchmarks" / ".venv"
 TIMEOUT_SECONDS = 600
+
+
+def isolate(scratch: Path) -> None:
+    """Keep the person's keys, settings and tracing away from every process that is started."""
+    for name in list(os.environ):
+        if re.match(r"NOTEBOOK_AGENT_|OPENAI_|LANG(CHAIN|SMITH)_|LOGFIRE_|OTEL_|.*_API_KEY$", name):
+            del os.environ[name]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(
+        NOTEBOOK_AGENT_DATA=str(scratch / "data"),
+        IPYTHONDIR=str(scratch / "ipython"),
+        PYTHONPATH=str(ROOT),
+        no_proxy="127.0.0.1",
+        LANGSMITH_TRACING="false",
+        OPENAI_AGENTS_DISABLE_TRACING="1",
+        HF_HUB_OFFLINE="1",
+        HF_HUB_DISABLE_TELEMETRY="1",
+    )
 
 
 def fetching(steps: int, size: int = 1000, before: Reply = ()) -> list[Reply]:
