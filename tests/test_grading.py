@@ -14,6 +14,8 @@ from benchmarks.success.tasks import REPORT, TUNE
         ("1232.8000000000002", 1232.8, True),
         ("It is −0.80.", -0.7985, True),
         ("It is 0.80.", -0.7985, False),
+        ("9.295297e+06", 9295297, True),
+        ("```\n2401.0\n```", 2401, True),
         ("About 3.", 3.124, False),
         ("160 of them.", 159, False),
         ("In 2014, none.", 2014, False),

@@ -1,12 +1,12 @@
-"""Whether an answer in prose gives the right value. A list of candidates is not an answer."""
+"""Whether an answer in prose gives the right value. Code, or a dump of values, is no answer."""
 
 import re
 from collections.abc import Iterable
 from decimal import Decimal
 
 MAX_NUMBERS = 4
-_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
-_CODE = re.compile(r"```.*?```", re.DOTALL)
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+_CODE = re.compile(r"```python.*?```", re.DOTALL)
 
 
 def _numbers(text: str) -> set[Decimal]:

@@ -5,7 +5,7 @@ import contextlib
 import io
 import sys
 
-from pydantic_ai import Agent, UsageLimits
+from pydantic_ai import Agent, Tool, UsageLimits
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -35,7 +35,7 @@ agent = Agent(
         "You are a data analyst. Compute answers with the python tool. This has already run:",
         setup,
     ],
-    tools=[python],
+    tools=[Tool(python, sequential=True)],
     retries=limits.REQUESTS,
 )
 print(agent.run_sync(prompt, usage_limits=UsageLimits(request_limit=limits.REQUESTS)).output)

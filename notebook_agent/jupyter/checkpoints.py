@@ -50,9 +50,9 @@ class _TablePickler(pickle.Pickler):
         cells = value.ravel()
         if sys.modules["pandas"].api.types.infer_dtype(cells) != "string":
             return NotImplemented
-        stride = len(cells) // 1000 + 1
-        self._checksum.size += cells.nbytes + stride * sum(len(str(text)) for text in set(cells[::stride]))
-        return tuple, ((value.shape, hash(tuple(cells.tolist()))),)
+        texts = tuple(cells.tolist())
+        self._checksum.size += cells.nbytes + sum(len(text) for text in set(texts) if type(text) is str)
+        return tuple, ((value.shape, hash(texts)),)
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,13 @@ PLAN = (
     "what the asked quantity means as a formula of the columns, and the steps. Then write the python block."
 )
 MEND = "Say in one sentence why that went wrong. Then write the whole python block again, in a different way."
+HEED = "If the warning shows a mistake, write the corrected python block. If not, answer briefly."
 ANSWER = (
     "I asked: {}\nIf the output does not show that yet, write the next python block. "
     "If it does, answer briefly, with no code."
 )
-_NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
-_DOUBTFUL = re.compile(rf"^({WARNING}|Empty DataFrame|Series\(\[\])|\bnan\)?$", re.MULTILINE)
+_NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?:e[-+]?\d+)?")
+_EMPTY = re.compile(r"^(Empty DataFrame|Series\(\[\])|\bnan\)?$", re.MULTILINE)
 
 
 def coaching(space: Mapping[str, Any]) -> Plugin:
@@ -77,8 +78,10 @@ def _advice(turn: LiveTurn, space: Mapping[str, Any]) -> str:
     if calls and calls[-1].call.name == "python" and (result := calls[-1].result):
         if result.status not in ("ok", "error"):
             return ""
-        if result.status == "error" or _DOUBTFUL.search(result.text):
+        if result.status == "error" or _EMPTY.search(result.text):
             return MEND
+        if f"\n{WARNING}" in f"\n{result.text}":
+            return HEED
         return ANSWER.format(asked)
     tables = _tables(turn, space)
     if not tables or any(call.call.name != "inspect" for call in calls):
@@ -97,7 +100,11 @@ def invented(answer: str, sources: Iterable[str]) -> str:
     seen = {float(text.replace(",", "")) for source in sources for text in _NUMBER.findall(source)}
     for text in _NUMBER.findall(answer):
         number, last_digit = float(text.replace(",", "")), 10.0 ** -len(text.partition(".")[2])
-        near = (abs(number - value * scale) < last_digit for value in seen for scale in (1, 100))
+        near = (
+            abs(number - value * scale) < max(last_digit, number / 1e6)
+            for value in seen
+            for scale in (1, 100)
+        )
         if len(text) > 1 and not any(near):
             return str(text)
     return ""

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..runtime.redact import is_secret_name
 from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a, is_frame, some_values
 
 MAX_HINTS = 3
@@ -25,20 +26,22 @@ def about_error(error: BaseException, used: Mapping[str, Any], variables: Iterab
         guess = str(error)[:100].rpartition(": ")[2].strip("'\"")
     else:
         return []
-    frames = {name: list(map(str, value.columns[:1000])) for name, value in used.items() if is_frame(value)}
-    columns = dict.fromkeys(column for columns in frames.values() for column in columns)
-    if guess in columns:
-        owners = [name for name, columns in frames.items() if guess in columns]
-        return [f"{guess!r} is a column of {' and '.join(owners)}, but not of the object in that line."]
-    close = difflib.get_close_matches(guess, columns, 3, 0.4)
-    return [f"The nearest columns are {', '.join(map(repr, close))}."] if close else []
+    columns = {
+        str(label): label for value in used.values() if is_frame(value) for label in value.columns[:1000]
+    }
+    close = [columns[name] for name in difflib.get_close_matches(guess, columns, 3, 0.4)]
+    # A column that does exist was not the fault. One whose label is a number may have been given as text.
+    if not close or (guess in columns and repr(columns[guess]) in str(error)[:100].split(": ")):
+        return []
+    return [f"The nearest columns are {', '.join(map(repr, close))}."]
 
 
 def about_comparisons(tree: ast.AST, used: Mapping[str, Any]) -> list[str]:
     """A comparison with text that a pandas column never holds raises nothing, and selects the wrong rows."""
     hints: dict[tuple[str, str], str] = {}
+    parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     for name, column, operator, text in _comparisons(tree):
-        frame = used.get(name)
+        frame = None if name in parameters or is_secret_name(column) else used.get(name)
         if (name, column) not in hints and len(hints) < MAX_HINTS and is_a(frame, "pandas", "DataFrame"):
             # A column can be missing, or hold anything at all.
             with contextlib.suppress(Exception):
@@ -52,7 +55,9 @@ def _fault(column: Any, operator: ast.cmpop, text: str) -> str:
     if type(example) is not str:
         return ""
     if isinstance(operator, ast.Eq | ast.NotEq):
-        return "" if (column == text).any() else f"never equals {text!r}. It has {some_values(column, text)}."
+        if not text or (column == text).any():
+            return ""
+        return f"never equals {text!r}. It has {some_values(column, like=text)}."
     if _DATE.match(text) and not re.match(re.sub(r"\d", r"\\d", re.escape(text[:7])), example):
         return f"is text such as {example!r:.40}, so it was not compared as dates. Use pd.to_datetime."
     return ""

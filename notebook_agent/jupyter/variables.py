@@ -138,8 +138,15 @@ def some_values(column: Any, like: str = "") -> str:
     if len(values) > MAX_LISTED_VALUES:
         by_case = {str(value).casefold(): value for value in values[:5000]}
         close = [by_case[key] for key in difflib.get_close_matches(like.casefold(), by_case)] if like else []
-        count, values = f"{count}, such as", close or [values[0], values[len(values) // 2], values[-1]]
-    return f"{count}: {', '.join(f'{value!r:.60}' for value in values)}"
+        count, values = (
+            f"{count}, such as",
+            close if like else [values[0], values[len(values) // 2], values[-1]],
+        )
+    return (
+        f"{count}: {', '.join(f'{value!r:.60}' for value in values)}"
+        if values
+        else count.removesuffix(", such as")
+    )
 
 
 def _sample(value: Any) -> str:
@@ -147,6 +154,7 @@ def _sample(value: Any) -> str:
         part = value.iloc[:SAMPLE_ROWS, :MAX_COLUMNS]
         missing = ", ".join(f"{name} {n:,}" for name, n in part.isna().sum().items() if n) or "none"
         where = f" in the first {SAMPLE_ROWS:,} rows" if len(value) > SAMPLE_ROWS else ""
+        part = part.loc[:, [not is_secret_name(str(name)) for name in part.columns]]
         lines = [part.head(3).to_string(max_colwidth=40), f"Missing values{where}: {missing}"]
         for name, column in part.select_dtypes(["object", "string", "category"]).items():
             with contextlib.suppress(TypeError):  # Lists and dicts cannot be counted.

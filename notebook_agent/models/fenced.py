@@ -37,6 +37,8 @@ def _sole_argument(tool: ToolSpec) -> str | None:
 def _describe(tool: ToolSpec) -> str:
     sole = _sole_argument(tool)
     holds = f"the {sole}." if sole else f"JSON of this schema: {json.dumps(tool.parameters)}"
+    if sole and len(keys := tool.parameters["properties"]) > 1:
+        holds = f"the {sole}, or JSON with the keys {', '.join(keys)}."
     return f"- {tool.name}: {tool.description} The block holds {holds}"
 
 
@@ -58,6 +60,7 @@ class FencedDraft(ChatDraft):
     def __init__(self, emit: Emit, tools: Sequence[ToolSpec]) -> None:
         super().__init__(emit)
         self._openings = {FENCE + tool.name: tool for tool in tools}
+        self._openings[f"{FENCE}py"] = self._openings[f"{FENCE}python"]
         self._held = ""
         self._mid_line = False
         self._call: OpenCall | None = None
@@ -96,7 +99,7 @@ class FencedDraft(ChatDraft):
             else:
                 super().say(text)
         elif not self._call.whole:
-            if fence == FENCE and indent <= self._indent:
+            if fence == FENCE and indent <= self._indent + 3:
                 self._close(self._call)
             else:
                 self._body.append(text)

@@ -24,3 +24,4 @@ def test_a_change_inside_a_cell_is_noticed():
 
 def test_long_text_counts_against_the_memory_for_undo():
     assert content(pd.Series([f"{n:01000}" for n in range(5000)])).size > 4_000_000
+    assert content(pd.Series(["x" * 600_000, *["y"] * 500_000])).size < 6_000_000

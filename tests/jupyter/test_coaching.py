@@ -34,13 +34,14 @@ def heard(prompt, *replies, coached=True):
 
 
 def test_it_looks_plans_mends_and_answers():
-    prompt, codes = "Mean of {cars} by prices?", ["1 / 0", "float('nan')", "12.345"]
+    prompt, codes = "Mean of {cars} by prices?", ["1 / 0", "float('nan')", "'Warning: no'", "1.2345e1"]
     assert heard(prompt, LOOK, LOOK, *(call("python", code=code) for code in codes), "12.35") == [
         coaching.LOOK,
         coaching.LOOK,
         coaching.PLAN.format(prompt),
         coaching.MEND,
         coaching.MEND,
+        coaching.HEED,
         coaching.ANSWER.format(prompt),
     ]
 
@@ -63,8 +64,9 @@ def test_a_number_from_nowhere_goes_back_once():
     [
         ("In 2008 it was 1,204.57, or 31.9%.", ""),
         ("1. It was 1204.", ""),
+        ("It is 9,295,297.", ""),
         ("In 2008 it was 113.85.", "113.85"),
     ],
 )
 def test_roundings_and_percentages_are_not_invented(answer, number):
-    assert coaching.invented(answer, ["in 2008?", "1204.567\n0.31884"]) == number
+    assert coaching.invented(answer, ["in 2008?", "1204.567\n0.31884 9.295297e+06"]) == number

@@ -14,6 +14,8 @@ FRAME = pd.DataFrame(
         "iso": ["2000-01-01"] * 12,
         "when": pd.to_datetime(["2000-01-01"] * 12),
         "tags": [["a"]] * 12,
+        "password": ["hunter2"] * 12,
+        2014: range(12),
     }
 )
 
@@ -25,6 +27,7 @@ FRAME = pd.DataFrame(
         ("df.sex != 'm'", "df['sex'] never equals 'm'"),
         ("df.sex.isin(['MALE', 'F'])", "never equals 'F'"),
         ("df.town == 'OSLO'", "12 distinct values, such as: 'Oslo'."),
+        ("df.town != 'n/a'", "It has 12 distinct values."),
         ("df.day >= '2000-01-01'", "is text such as 'Jan 1 2000', so it was not compared as dates"),
     ],
 )
@@ -43,6 +46,9 @@ def test_a_comparison_that_cannot_be_meant_is_pointed_out(code, says):
         "df.tags == 'a'",
         "df.missing == 'a'",
         "other.sex == 'a'",
+        "df.password == 'a'",
+        "df.sex == ''",
+        "(lambda df: df.sex == 'a')(other)",
     ],
 )
 def test_other_comparisons_pass_in_silence(code):
@@ -54,7 +60,7 @@ def test_other_comparisons_pass_in_silence(code):
     [
         ("df['Town']", "The nearest columns are 'town'"),
         ("df.towns", "The nearest columns are 'town'"),
-        ("df[['day']]['town']", "'town' is a column of df, but not of the object in that line."),
+        ("df['2014']", "The nearest columns are 2014"),
         ("df2", "Did you mean df?"),
     ],
 )
@@ -64,7 +70,14 @@ def test_an_error_names_what_exists(code, says):
     assert says in hints.about_error(caught.value, {"df": FRAME}, ["df"])[0]
 
 
+def test_a_column_that_exists_draws_no_hint():
+    with pytest.raises(KeyError) as caught:
+        FRAME.loc["town"]
+    assert hints.about_error(caught.value, {"df": FRAME}, ["df"]) == []
+
+
 def test_a_look_at_a_table_shows_how_its_text_is_written():
     lines = detail("df", {"df": FRAME}).splitlines()
+    assert "hunter2" not in str(lines)
     assert "'sex' has 2 distinct values: 'MALE', 'FEMALE'" in lines
     assert "'town' has 12 distinct values, such as: 'Town A', 'Town G', 'Oslo'" in lines

@@ -75,7 +75,7 @@ def adopt(child: Shared, elder: Shared, parent: LiveTurn | None) -> None:
 class Parent:
     """`say` shows a line of the children's progress. `on_child` is told the name of each that starts.
 
-    If `rechecks`, a child that has run before is replayed, and goes on live where a result differs.
+    If `rechecks`, a child that has only read so far is replayed, and goes on live where a result differs.
     """
 
     def __init__(self, turn: LiveTurn, parts: Parts | None = None) -> None:
@@ -113,7 +113,9 @@ class Parent:
         with logs.opened(self.turn.shared, name) as session:
             note_crash(session)
             record = session.last_turn
-            if record and ((lacks := self._lacks_variables(record)) or self.rechecks):
+            if record and (
+                (lacks := self._lacks_variables(record)) or (self.rechecks and _only_read(record))
+            ):
                 brief = replace(brief, records=(record,), rebuild=lacks)
             elif record and record.stop_reason is StopReason.COMPLETED:
                 return Outcome.of(contract, record, record.story.status, reused=True)
@@ -201,6 +203,11 @@ class Parent:
         for text in dict.fromkeys(m.text for m in said if m.pinned or m.kind == "steer"):
             if text not in known:
                 child.inbox.accept("inject", text)
+
+
+def _only_read(record: TurnLog) -> bool:
+    """A child's effect may be what changed the things it read, and going on live would repeat it."""
+    return not any(call.intent and call.intent.effect for call in record.story.calls.values())
 
 
 def _changes_kernel(tool: Tool | None) -> bool:

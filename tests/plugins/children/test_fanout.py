@@ -44,6 +44,26 @@ def test_an_item_is_asked_again_only_if_what_it_read_has_changed():
     assert len(requests) == 5
 
 
+def test_an_item_whose_effect_changed_what_it_read_is_not_done_twice():
+    paid = []
+
+    @tool(read_only=True)
+    def balance() -> int:
+        """Count the payments."""
+        return len(paid)
+
+    @tool
+    def pay() -> None:
+        """Pay."""
+        paid.append(1)
+
+    with Agent(
+        ScriptedModel([call("balance"), call("pay"), "Paid."]), [balance, pay], approval="allow"
+    ) as agent:
+        assert [fan_out(agent, ["ann"])[0].answer for _ in range(2)] == ["Paid.", "Paid."]
+    assert paid == [1]
+
+
 def test_order_is_kept_and_concurrency_is_bounded():
     active, peaks, last_began = set(), [], asyncio.Event()
 
