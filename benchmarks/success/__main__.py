@@ -35,8 +35,11 @@ def confined(scratch: Path, *readable: Path) -> list[str | Path]:
 
 def compare(options: argparse.Namespace) -> None:
     bench, model = Bench(1, options.peers, Path.cwd()), local.serve()
+    done = json.load(sys.stdin)
     for contender in options.only:
         for task in HALVES[options.half]:
+            if [contender, task.prompt] in done:
+                continue
             print(
                 json.dumps(dataclasses.asdict(attempt(contender, task, bench, model, options.seed))),
                 flush=True,
@@ -71,7 +74,10 @@ def main() -> None:
         help="the peers' virtual environment",
     )
     parser.add_argument(
-        "--keep", type=Path, default=Path(os.devnull), help="a file for each attempt, as a line of JSON"
+        "--keep",
+        type=Path,
+        default=Path(os.devnull),
+        help="a JSONL file of the attempts; those already in it are not made again",
     )
     parser.add_argument("--confined", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -82,8 +88,11 @@ def main() -> None:
     if not (source := locate("")).path.is_file():
         parser.error(str(source.missing()))
 
-    attempts: list[Attempt] = []
-    with tempfile.TemporaryDirectory() as folder, options.keep.open("w", buffering=1) as kept:
+    options.keep.touch()
+    prompts = {task.prompt for task in HALVES[options.half]}
+    earlier = (Attempt(**json.loads(line)) for line in options.keep.read_text().splitlines())
+    attempts = [one for one in earlier if one.prompt in prompts]
+    with tempfile.TemporaryDirectory() as folder, options.keep.open("a", buffering=1) as kept:
         bench = Bench(1, options.peers, Path(folder))
         needed = [bench.peer_python.parents[1], ROOT, source.path, Path(sys.prefix), Path(sys.base_prefix)]
         tables.install(options.peers / "tables")
@@ -92,8 +101,13 @@ def main() -> None:
         os.environ.update(cache)
         inner = [sys.executable, "-m", __package__, *sys.argv[1:], "--peers", options.peers, "--confined"]
         with subprocess.Popen(
-            [*confined(bench.scratch, *needed), *inner], stdout=subprocess.PIPE, text=True
+            [*confined(bench.scratch, *needed), *inner],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
         ) as run:
+            with run.stdin:
+                json.dump([[one.contender, one.prompt] for one in attempts], run.stdin)
             for line in run.stdout:
                 kept.write(line)
                 attempts.append(one := Attempt(**json.loads(line)))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import threading
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,6 +25,7 @@ class Meter(ThreadingHTTPServer):
         self.options = model.request_options | ours
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests: list[dict[str, Any]] = []
+        self.connections: list[socket.socket] = []
         self.timings: dict[int, dict[str, int]] = {}
 
     def total(self, *counts: str) -> int:
@@ -35,6 +37,10 @@ class Meter(ThreadingHTTPServer):
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
+        # A reply that nobody waits for would take the next task's time.
+        for connection in self.connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
         self.server_close()
 
 
@@ -57,6 +63,7 @@ class _Relay(BaseHTTPRequestHandler):
         upstream = HTTPConnection(urlsplit(meter.model.base_url).netloc)
         with contextlib.closing(upstream), contextlib.suppress(ConnectionError):
             upstream.request(self.command, self.path, body, {"Authorization": f"Bearer {meter.model.key}"})
+            meter.connections.append(upstream.sock)
             response = upstream.getresponse()
             self.send_response(response.status)
             self.send_header("Content-Type", response.headers["Content-Type"])
