@@ -31,7 +31,7 @@ def about_error(error: BaseException, used: Mapping[str, Any], variables: Iterab
     }
     close = [columns[name] for name in difflib.get_close_matches(guess, columns, 3, 0.4)]
     # A column that does exist was not the fault. One whose label is a number may have been given as text.
-    if not close or (guess in columns and repr(columns[guess]) in str(error)[:100].split(": ")):
+    if not close or type(columns.get(guess)) is str:
         return []
     return [f"The nearest columns are {', '.join(map(repr, close))}."]
 

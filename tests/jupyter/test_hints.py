@@ -70,9 +70,10 @@ def test_an_error_names_what_exists(code, says):
     assert says in hints.about_error(caught.value, {"df": FRAME}, ["df"])[0]
 
 
-def test_a_column_that_exists_draws_no_hint():
+@pytest.mark.parametrize("code", ["df.loc['town']", "df.day.groupby(df.sex)['town']"])
+def test_a_column_that_exists_draws_no_hint(code):
     with pytest.raises(KeyError) as caught:
-        FRAME.loc["town"]
+        eval(code, {"df": FRAME})
     assert hints.about_error(caught.value, {"df": FRAME}, ["df"]) == []
 
 
