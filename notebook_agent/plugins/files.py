@@ -38,6 +38,7 @@ def file_tools(folder: StrPath = ".") -> Plugin:
         return Edit(root, path, old, new).make()
 
     def files(scope: Scope) -> None:
+        scope.parts.folder = root.path
         scope.tool(read)
         scope.tool(edit)
 

@@ -3,7 +3,7 @@
 import re
 
 from ..runtime.live import LiveTurn
-from ..runtime.plugins import Scope
+from ..runtime.plugins import Scope, once_a_turn
 from ..session.turns import Step
 
 _CALL = re.compile(r"""\{\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)":""")
@@ -11,15 +11,13 @@ FEEDBACK = "You wrote a call as text, so it did not run. If you meant it to run,
 
 
 def written_calls(scope: Scope) -> None:
-    reminded: LiveTurn | None = None
+    # Only once, since an answer may have good reason to quote a call.
+    scope.turn_stopping(once_a_turn(_remind))
 
-    @scope.turn_stopping
-    def remind(turn: LiveTurn, step: Step) -> str | None:
-        """Once a Turn, since an answer may have good reason to quote a call."""
-        nonlocal reminded
-        tools = {tool.name for tool in turn.session.context.setup.tools}
-        if reminded is turn or not tools.intersection(_CALL.findall(step.text)):
-            return None
-        reminded = turn
-        turn.notice("repair", "The model wrote a call as text, and was asked to make it.")
-        return FEEDBACK
+
+def _remind(turn: LiveTurn, step: Step) -> str | None:
+    tools = {tool.name for tool in turn.session.context.setup.tools}
+    if not tools.intersection(_CALL.findall(step.text)):
+        return None
+    turn.notice("repair", "The model wrote a call as text, and was asked to make it.")
+    return FEEDBACK

@@ -25,6 +25,10 @@ MAX_PARALLEL = 16
 CUT_OFF = "Not run: the reply hit the output limit. Call again with shorter arguments."
 
 
+def _withheld(fault: str) -> Output:
+    return Output(f"The call ran. Its output is withheld, as a hook {fault}", failed=True)
+
+
 class Pipeline:
     def __init__(self, turn: LiveTurn, parts: Parts) -> None:
         self._turn = turn
@@ -195,9 +199,7 @@ class Pipeline:
             try:
                 output = as_output(await settled(hook(execution.proposal, output)) or output)
             except Exception as error:
-                return Output(
-                    f"The call ran. Its output is withheld, as a hook failed: {error!r}", failed=True
-                )
+                return _withheld(f"failed: {error!r}")
         return output
 
     async def _halt(self, executions: list[Execution], status: Status, why: str) -> None:
@@ -209,7 +211,11 @@ class Pipeline:
         for execution in executions:
             future, record = execution.future, functools.partial(self._record, self._log_of(execution))
             if future.done() and not future.cancelled() and not isinstance(future.exception(), Interrupted):
-                await self._finish(execution)
+                try:
+                    await asyncio.wait_for(self._finish(execution), GRACE_SECONDS)
+                except TimeoutError:
+                    del self._running[future]
+                    self._record_output(execution, _withheld("did not finish."))
                 continue
             del self._running[future]
             if not execution.began:

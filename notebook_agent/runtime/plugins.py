@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import SettingError
@@ -48,12 +49,13 @@ Judge = Callable[[LiveTurn, Step, MakeCall], Awaitable[str | None]]
 
 @dataclass
 class Parts:
-    """What one plugin registered, or all of them together."""
+    """What one plugin registered, or all of them together. The file tools' paths start at `folder`."""
 
     model: Model | None = None
     sandbox: Sandbox | None = None
     storage: Store | None = None
     loop: Loop | None = None
+    folder: Path | None = None
     tools: dict[str, Tool] = field(default_factory=dict)
     promised: list[str] = field(default_factory=list)
     sections: list[str] = field(default_factory=list)
@@ -187,6 +189,20 @@ async def _finish(cleanup: Awaitable[object]) -> None:
 
 def _added(hooks: list[T], hook: T) -> T:
     hooks.append(hook)
+    return hook
+
+
+def once_a_turn(objection: Callable[[LiveTurn, Step], str | None]) -> TurnStopping:
+    """A turn_stopping hook that, having sent one answer back, lets the Turn's later answers stand."""
+    objected = ""
+
+    def hook(turn: LiveTurn, step: Step) -> str | None:
+        nonlocal objected
+        if objected == turn.log.id or not (text := objection(turn, step)):
+            return None
+        objected = turn.log.id
+        return text
+
     return hook
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 from typing import Any
 
 import pydantic_core
@@ -45,14 +46,20 @@ def digest(text: str) -> str:
     return hashlib.sha256(_ACCIDENTS.sub("", text).encode()).hexdigest()[:16]
 
 
+def _spill(turn: LiveTurn, text: str) -> str:
+    """Keeps the whole of a text, and says where the model's tools will find it."""
+    if not (log := turn.session.store.path):
+        return ""
+    path = blob_folder(log).resolve() / turn.session.keep(text.encode(), "txt")
+    folder = turn.parts.folder or Path.cwd()
+    return f"; all is in {(path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()}"
+
+
 def to_result(turn: LiveTurn, call: str, status: Status, output: Output, time: float = 0.0) -> Result:
     session = turn.session
     text = whole = redact(head_and_tail(output.text, MAX_SPILL_CHARACTERS)) or "(no output)"
     if len(whole.encode()) > cap(turn.window):
-        where = ""
-        if log := session.store.path:
-            where = f"; all is in {blob_folder(log).name}/{session.keep(whole.encode(), 'txt')}"
-        text = head_and_tail(whole, cap(turn.window), where)
+        text = head_and_tail(whole, cap(turn.window), _spill(turn, whole))
     shown = [(m, data) for m, data in output.displays if m in SUFFIXES and len(data) <= MAX_DISPLAY_BYTES]
     blobs = []
     for mime, data in shown[:MAX_DISPLAYS]:

@@ -184,3 +184,14 @@ def test_mistakes_with_plugins_name_the_way_out():
         agent.unload("gaurd")
     with pytest.raises(SettingError, match="needs a name"):
         agent.use(lambda scope: None)
+
+
+def test_a_hook_that_hangs_does_not_hold_up_a_stop(monkeypatch):
+    monkeypatch.setattr("notebook_agent.runtime.pipeline.GRACE_SECONDS", 0.05)
+    agent, gate = Scripted([LOOKUP, "done"]), Gate()
+    agent.hook("after_tool", lambda call, output: gate.hold())
+    turn = agent.start("go")
+    gate.reached()
+    agent.cancel()
+    assert turn.wait(20).stop_reason == "cancelled"
+    assert results(turn)[0].text == "The call ran. Its output is withheld, as a hook did not finish."

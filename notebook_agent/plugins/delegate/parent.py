@@ -46,6 +46,7 @@ def heritage(parts: Parts) -> Parts:
     return Parts(
         model=parts.model,
         sandbox=parts.sandbox,
+        folder=parts.folder,
         tools={name: tool for name, tool in parts.tools.items() if tool is not inputs},
         sections=[section for section in parts.sections if section != ROLE],
         before_tool=list(parts.before_tool),
