@@ -34,8 +34,8 @@ def attachments(text: str) -> list[str]:
     return list(dict.fromkeys(_ATTACHED.findall(text)))
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text)
 
 
 @dataclass
@@ -132,7 +132,7 @@ class Awareness:
             for name, was in _field(told, "attached").items():
                 if name not in ignore and (name not in space or digest(detail(name, space)) != was):
                     return f"`{name}`"
-        for name in sorted((_words(record.prompt.text) | code.inputs) & known.keys() - ignore):
+        for name in sorted(code.inputs.union(words(record.prompt.text)) & known.keys() - ignore):
             if known[name] and (name not in space or digest(summarise(space[name])) != known[name]):
                 return f"`{name}`"
         return ""
@@ -149,7 +149,7 @@ class Awareness:
 
     def _variables(self, prompt: str, known: dict[str, str], room: int) -> tuple[list[str], dict[str, str]]:
         """Those that the prompt names come first, then those told before, then the newest."""
-        names, named, space = list(user_variables(self._shell)), _words(prompt), self._shell.user_ns
+        names, named, space = list(user_variables(self._shell)), set(words(prompt)), self._shell.user_ns
         order = sorted(names, key=lambda name: (name in named, name in known))[::-1]
         lines: dict[str, str] = {}
         changes = dict.fromkeys(sorted(known.keys() - set(names)), "")

@@ -12,11 +12,39 @@ from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a, is_frame, some_values
 
 MAX_HINTS = 3
 WARNING = "Warning: "
+REMEDIES = {
+    "only use .dt accessor": "The column is text. Write pd.to_datetime(column).dt in place of column.dt.",
+    "identically-labeled Series": (
+        "To compare each row with its group's mean, write .transform('mean') in place of .mean()."
+    ),
+    "Cannot perform 'rand_'": "Put each comparison in parentheses: t[(t['a'] == 1) & (t['b'] > 2)].",
+    "argmax of an empty": "No row meets the conditions.",
+    "argmin of an empty": "No row meets the conditions.",
+}
+_KEEPS_LABELS = {
+    "idxmax",
+    "idxmin",
+    "abs",
+    "between",
+    "copy",
+    "diff",
+    "dropna",
+    "isin",
+    "notna",
+    "notnull",
+    "query",
+    "sort_values",
+    "contains",
+    "startswith",
+    "to_datetime",
+}
 _DATE = re.compile(r"\d{4}[-/]\d\d")
 
 
 def about_error(error: BaseException, used: Mapping[str, Any], variables: Iterable[str]) -> list[str]:
-    """The nearest real name, for a guessed variable or column."""
+    """The remedy for a common slip in pandas, or the nearest real name for a guessed variable or column."""
+    if remedies := [remedy for symptom, remedy in REMEDIES.items() if symptom in str(error)]:
+        return remedies
     if isinstance(error, NameError) and error.name:
         close = difflib.get_close_matches(error.name, variables)
         return [f"Did you mean {' or '.join(close)}?"] if close else []
@@ -34,6 +62,44 @@ def about_error(error: BaseException, used: Mapping[str, Any], variables: Iterab
     if not close or type(columns.get(guess)) is str:
         return []
     return [f"The nearest columns are {', '.join(map(repr, close))}."]
+
+
+def about_row_label(tree: ast.Module, printed: str, inputs: Iterable[Any]) -> list[str]:
+    """`idxmax` gives a row's label, and a model that sees only that will make up the row's name."""
+    label = re.fullmatch(r"(?:np\.int64\()?(\d{1,18})\)?\s*", printed)
+    if not (label and _shows_a_label(tree)):
+        return []
+    match [value for value in inputs if is_a(value, "pandas", "DataFrame", "Series")]:
+        case [table] if is_frame(table) and table.index.nlevels == 1:
+            rows = table.iloc[table.index == int(label[1]), :MAX_COLUMNS]
+            if len(rows) == 1:
+                cells = [(name, column.tolist()[0]) for name, column in rows.items()]
+                shown = (
+                    f"{name!s:.60} {value!r:.60}" for name, value in cells if not is_secret_name(str(name))
+                )
+                return [f"The row with that label has {', '.join(shown)}."]
+    return []
+
+
+def _shows_a_label(tree: ast.Module) -> bool:
+    """Whether the code ends by showing an `idxmax` or `idxmin`, of rows that still have their labels."""
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    methods = {call.func.attr for call in calls if isinstance(call.func, ast.Attribute)}
+    if not methods <= _KEEPS_LABELS or any(
+        word.arg in ("axis", "ignore_index") for c in calls for word in c.keywords
+    ):
+        return False
+    shown: ast.expr | None = None
+    for statement in reversed(tree.body):
+        match statement:
+            case ast.Expr(ast.Call(ast.Name("print"), [value]) | value) if shown is None:
+                shown = value
+            case ast.Assign([ast.Name(name)], value) if isinstance(shown, ast.Name) and shown.id == name:
+                shown = value
+    match shown:
+        case ast.Call(ast.Attribute(_, "idxmax" | "idxmin"), []):
+            return True
+    return False
 
 
 def about_comparisons(tree: ast.AST, used: Mapping[str, Any]) -> list[str]:

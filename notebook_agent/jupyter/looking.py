@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 from ..errors import AgentError
+from ..models.fenced import as_sent
 from ..plugins.skills import skill_cell
 from ..runtime import background
 from ..runtime.driver import chosen_tools
 from ..runtime.live import UNKNOWN_WINDOW
+from ..runtime.model import Request
 from ..runtime.redact import redact
 from ..runtime.run import setup_of
 from ..session.context import UserMessage, estimate, weigh
@@ -17,6 +19,7 @@ from ..widgets import phrases, static, tree
 from ..widgets.controls import Controls
 from ..widgets.export import export, working_code
 from ..widgets.markup import output
+from . import coaching
 from .awareness import attachments
 from .flags import Command
 from .front import Front
@@ -109,18 +112,24 @@ def context(command: Command, front: Front, work: Workspace) -> None:
     )
     history, waiting = background.there(lambda: (session.context.messages, engine.inbox.waiting))()
     coming = [*(message.text for message in waiting), redact(briefing.text), command.text]
-    rows = [("system", setup.system, estimate(setup.system))]
-    for tool in setup.tools:
+    request = Request(setup.system, setup.tools, history, lambda blob: b"")
+    if coaching.is_coached(parts):
+        request = as_sent(request)
+    if coaching.is_advised(parts) and coaching.SOURCE in engine.registry.scopes:
+        coming.append(redact(coaching.before_code(command.text, 0, parts, work.shell.user_ns)))
+    rows = [("system", request.system, estimate(request.system))]
+    for tool in request.tools:
         text = f"{tool.description}\n{json.dumps(tool.parameters, ensure_ascii=False)}"
         rows.append((f"tool {tool.name}", text, estimate(text)))
-    for message in (*history, *map(UserMessage, filter(None, coming))):
+    for message in (*request.messages, *map(UserMessage, filter(None, coming))):
         role = (
             "assistant" if isinstance(message, Reply) else "result" if isinstance(message, Result) else "user"
         )
         calls = (
             [f"{call.name} {call.arguments}" for call in message.calls] if isinstance(message, Reply) else []
         )
-        rows.append((role, "\n".join(filter(None, [message.text, *calls])), weigh(message)))
+        if text := "\n".join(filter(None, [message.text, *calls])):
+            rows.append((role, text, weigh(message)))
     title = f"The next request: about {sum(row[2] for row in rows):,} tokens" + (
         f" of {window:,}." if window else "."
     )

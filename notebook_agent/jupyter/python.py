@@ -84,7 +84,10 @@ def run_code(shell: Any, code: str) -> Output:
                 checkpoints[name], shapes[name] = Change(place, place.binding(old), id(old)), shape(old)
         changed = {id(change) for change in call.changed([*checkpoints.values(), *as_inputs(paths)])}
     differing = {name: shapes[name] for name, change in checkpoints.items() if id(change) in changed}
-    warnings = hints.about_comparisons(tree, {name: used[name] for name in used.keys() - differing.keys()})
+    intact = {name: used[name] for name in used.keys() - differing.keys()}
+    warnings = hints.about_comparisons(tree, intact)
+    if (inputs := names.inputs & used.keys()) <= intact.keys():
+        warnings += hints.about_row_label(tree, capture.text, map(used.get, inputs))
     text = "\n".join(filter(None, [capture.text.rstrip("\n"), *failure, *warnings])) or NO_OUTPUT
     return Output(text, tuple(capture.displays), describe(differing, space), failed=bool(failure))
 

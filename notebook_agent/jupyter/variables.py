@@ -135,18 +135,17 @@ def some_values(column: Any, like: str = "") -> str:
     values = list(column.iloc[:SAMPLE_ROWS].dropna().unique())
     least = "at least " * (len(column) > SAMPLE_ROWS)
     count = f"{least}{len(values):,} distinct values"
-    if len(values) > MAX_LISTED_VALUES:
+    if len(values) <= MAX_LISTED_VALUES:
+        lead = ":"
+    elif like:
         by_case = {str(value).casefold(): value for value in values[:5000]}
-        close = [by_case[key] for key in difflib.get_close_matches(like.casefold(), by_case)] if like else []
-        count, values = (
-            f"{count}, such as",
-            close if like else [values[0], values[len(values) // 2], values[-1]],
+        lead, values = (
+            ", such as:",
+            [by_case[key] for key in difflib.get_close_matches(like.casefold(), by_case)],
         )
-    return (
-        f"{count}: {', '.join(f'{value!r:.60}' for value in values)}"
-        if values
-        else count.removesuffix(", such as")
-    )
+    else:
+        lead, values = ", such as:", [values[0], values[len(values) // 2], values[-1]]
+    return f"{count}{lead} {', '.join(f'{value!r:.60}' for value in values)}" if values else count
 
 
 def _sample(value: Any) -> str:

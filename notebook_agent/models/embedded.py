@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..runtime.model import Delta, Emit, ModelError
 from . import local
 from .encoding import Encoder
 from .fenced import FencedChat
+from .local.dialect import Dialect
 from .local.source import locate
 from .providers import Endpoint, Provider
 from .wire import WireModel
@@ -27,11 +29,14 @@ class LocalModel(WireModel):
     def __init__(
         self, source: str = "", *, context_window: int | None = None, options: Mapping[str, Any] | None = None
     ) -> None:
-        label = PurePath(locate(source).name).name.removesuffix(".gguf")
+        found = locate(source)
+        label = PurePath(found.name).name.removesuffix(".gguf")
         super().__init__(f"local:{label}", _PROVIDER, label, context_window=context_window, options=options)
         self._source = source
         self._asked_window = context_window
         self.coached = False
+        with suppress(AgentError):  # A missing file is reported at the first request.
+            self.coached = Dialect.of(found.path).coached
         self._endpoint: Endpoint | None = None
 
     async def _locate(self, emit: Emit) -> tuple[Endpoint, Mapping[str, Any]]:

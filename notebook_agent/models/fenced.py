@@ -1,5 +1,6 @@
 """Calls as code blocks, for a small model that writes better Python there than in a JSON string."""
 
+import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..runtime.model import Delta, Emit, Request
-from ..session.entries import Call, Reply, ToolSpec
+from ..session.entries import Call, Reply, Result, ToolSpec
 from .chat import Chat, ChatDraft
 from .draft import Counts, Draft, OpenCall, join, parse_object
 from .encoding import Json
@@ -24,6 +25,7 @@ EXAMPLES = {
     "python": "Say which rows and columns matter, and compute in short lines, without reloading the table:\n"
     f"{FENCE}python\nrows = ...\nresult = ...\nprint(result)\n{FENCE}",
 }
+_QUOTED_CODE = re.compile(r"^line \d+(: .*)?\n( +.*\n)*", re.MULTILINE)
 
 
 def _sole_argument(tool: ToolSpec) -> str | None:
@@ -123,9 +125,7 @@ class FencedChat(Chat):
         if (fenced := _fenced_tools(request)) != self._fenced:
             self._fenced = fenced
             self._forget()
-        if fenced:
-            request = replace(request, system=f"{request.system}\n\n{_guide(fenced)}".lstrip(), tools=())
-        return super().encode(request)
+        return super().encode(as_sent(request))
 
     def open_draft(self, request: Request, emit: Emit) -> Draft:
         return FencedDraft(emit, tools) if (tools := _fenced_tools(request)) else ChatDraft(emit)
@@ -141,6 +141,25 @@ class FencedChat(Chat):
         given = parse_object(call.arguments) or {}
         body = next(iter(given.values())) if given and list(given) == sole else call.arguments
         return f"{FENCE}{call.name}\n{body}\n{FENCE}"
+
+
+def as_sent(request: Request) -> Request:
+    """The tools are described in the system prompt, and of Python that failed only the error is left.
+
+    A model that sees its failed code writes it again, word for word, whatever it is told.
+    """
+    if not (tools := _fenced_tools(request)):
+        return request
+    messages = list(request.messages)
+    for n, (reply, result) in enumerate(itertools.pairwise(request.messages)):
+        match reply, result:
+            case Reply(calls=[Call(name="python")]) as reply, Result(status="error") as result:
+                messages[n] = replace(reply, text="", calls=())
+                messages[n + 1] = replace(result, text=_QUOTED_CODE.sub("", result.text))
+            case Reply(calls=[Call(name="python")]), Result(status="ok") as result if "\n" not in result.text:
+                # The model overlooks a bare name, and answers with one from an earlier result.
+                messages[n + 1] = replace(result, text=f"The code printed: {result.text}")
+    return Request(f"{request.system}\n\n{_guide(tools)}".lstrip(), (), tuple(messages), request.load)
 
 
 def _fenced_tools(request: Request) -> tuple[ToolSpec, ...]:

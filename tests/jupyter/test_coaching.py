@@ -5,6 +5,8 @@ import pytest
 
 from notebook_agent import Agent, ScriptedModel, call, tool
 from notebook_agent.jupyter import coaching
+from notebook_agent.jupyter.python import NO_OUTPUT
+from notebook_agent.jupyter.recipes import TWO_TABLES
 
 SPACE = {"cars": pd.DataFrame(), "prices": pd.DataFrame(), "n": 3}
 LOOK = call("inspect", name="cars")
@@ -22,12 +24,12 @@ def look(name: str) -> str:
     return "rows"
 
 
-def heard(prompt, *replies, coached=True):
+def heard(prompt, *replies, coached=True, tools=()):
     """The last message of each request."""
     script, last = list(replies), []
     model = ScriptedModel(lambda request: last.append(request.messages[-1].text) or script.pop(0))
     model.coached = coached
-    with Agent(model, [python, look], approval="allow") as agent:
+    with Agent(model, [python, look, *tools], approval="allow") as agent:
         agent.use(coaching.coaching(SPACE))
         assert agent.run(prompt).answer == replies[-1]
     return last
@@ -38,20 +40,34 @@ def test_it_looks_plans_mends_and_answers():
     assert heard(prompt, LOOK, LOOK, *(call("python", code=code) for code in codes), "12.35") == [
         coaching.LOOK,
         coaching.LOOK,
-        coaching.PLAN.format(prompt),
-        coaching.MEND,
+        coaching.PLAN.format(prompt, f"Tip: {TWO_TABLES}\n"),
+        coaching.RETRY + coaching.PLAN.format(prompt, f"Tip: {TWO_TABLES}\n"),
         coaching.MEND,
         coaching.HEED,
         coaching.ANSWER.format(prompt),
     ]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "code", "doubt"),
+    [
+        ("Mean of $`cars` in 2008?", "1.5", "does not use 2008"),
+        ("Which of $`cars` is best?", "1.5", "only a number"),
+        ("Mean of $`cars`?", repr(NO_OUTPUT), "Nothing was printed"),
+    ],
+)
+def test_code_that_ran_is_doubted_once(prompt, code, doubt):
+    _, first, second = heard(prompt, *[call("python", code=code)] * 2, "So.")
+    assert doubt in first and second == coaching.ANSWER.format(prompt)
+
+
 def test_an_attached_table_needs_no_look():
-    assert heard("See $`cars`.", "Fine.") == [coaching.PLAN.format("See $`cars`.")]
+    assert heard("See $`cars`.", "Fine.") == [coaching.PLAN.format("See $`cars`.", "")]
 
 
 def test_other_models_and_other_prompts_are_left_alone():
     assert heard("Mean of cars?", "It is 12.", coached=False) == ["Mean of cars?"]
+    assert heard("Mean of cars?", "It is 12.", tools=[tool(lambda: 1, name="plan")]) == ["Mean of cars?"]
     assert heard("What is n?", "It is 12.") == ["What is n?"]
 
 

@@ -82,3 +82,34 @@ def test_a_look_at_a_table_shows_how_its_text_is_written():
     assert "hunter2" not in str(lines)
     assert "'sex' has 2 distinct values: 'MALE', 'FEMALE'" in lines
     assert "'town' has 12 distinct values, such as: 'Town A', 'Town G', 'Oslo'" in lines
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("df.day.dt.year", "pd.to_datetime(column).dt"),
+        ("df[2014] > df.groupby('sex')[2014].mean()", ".transform('mean')"),
+        ("df[df[2014] > 99][2014].idxmax()", "No row meets"),
+        ("df.sex == 'MALE' & df[2014] / 2 > 1", "parentheses"),
+    ],
+)
+def test_a_common_slip_gets_its_remedy(code, says):
+    with pytest.raises((AttributeError, ValueError, TypeError)) as caught:
+        eval(code, {"df": FRAME})
+    assert says in hints.about_error(caught.value, {"df": FRAME}, ["df"])[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("df[2014].idxmax()", True),
+        ("top = df.dropna()[2014].idxmax()\nprint(top)", True),
+        ("top = df[2014].idxmax()\nprint(df[2014][top])", False),
+        ("df.groupby(2014).size().idxmax()", False),
+        ("df.sort_values(2014, ignore_index=True)[2014].idxmax()", False),
+        ("df[2014].max()", False),
+    ],
+)
+def test_a_bare_row_label_comes_with_its_row(code, shown):
+    said = "".join(hints.about_row_label(ast.parse(code), "11\n", [FRAME, 3]))
+    assert ("town 'Oslo'" in said) == shown and "hunter2" not in said

@@ -144,6 +144,21 @@ def test_context_shows_the_next_request_without_sending_it(kernel, server):
         assert part in shown
 
 
+def test_context_shows_what_a_coached_model_is_told(kernel, server):
+    server.say("First.", "Second.")
+    kernel.run("%agent one")
+    kernel.run(
+        "import pandas, notebook_agent; from notebook_agent.models.fenced import FencedChat\n"
+        "df = pandas.DataFrame(); _model = notebook_agent.current_agent().registry.parts.model\n"
+        "_model.coached, _model._format, _model._link = True, lambda endpoint: FencedChat, None"
+    )
+    shown = kernel.run("%agent --context describe df").text
+    kernel.run("%agent describe df")
+    sent = [message["content"] for message in server.requests[-1]["messages"]]
+    assert "```inspect" in sent[0] and "```inspect" in sent[-1]
+    assert all(text in shown for text in sent) and "[tool python" not in shown
+
+
 def test_exports_hold_the_answer_the_code_and_the_plot(allowed, server):
     server.say(python("import matplotlib.pyplot as plt\nplt.plot(xs);"), "A <b>line</b>.")
     allowed.run("xs = [1, 2]")

@@ -7,7 +7,8 @@ import threading
 import pytest
 
 from notebook_agent.models import fenced, wire
-from notebook_agent.session.entries import Call, Reply, ToolSpec
+from notebook_agent.session.context import UserMessage
+from notebook_agent.session.entries import Call, Reply, Result, ToolSpec
 from tests.models.stage import DONE, LOOKUP, answered, chunk
 
 PYTHON = ToolSpec("python", "Run Python.", {"properties": {"code": {"type": "string"}}, "required": ["code"]})
@@ -91,3 +92,21 @@ def test_past_calls_go_back_in_the_form_in_which_the_model_must_call(model, stag
     assert (result["role"], result["content"]) == ("tool", "blue")
     model.ask(*history)
     assert len(stage.sent["messages"][2]["tool_calls"]) == 2
+
+
+@pytest.mark.parametrize("quoted", ["line 2: 1 / 0\n", "line 2\n    1 / 0)\n         ^\n"])
+def test_of_failed_code_only_the_error_goes_back_and_the_request_still_extends(model, stage, quoted):
+    asked = (UserMessage("Divide."),)
+    model.ask(*asked, tools=TOOLS)
+    before = stage.sent["messages"]
+    tried = Reply(model="m", text="Thus:", calls=(Call("a", "python", '{"code": "1 / 0"}'),))
+    failed = Result(call="a", status="error", text=f"printed\n{quoted}SomeError: no")
+    model.ask(*asked, tried, failed, UserMessage("Again."), tools=TOOLS)
+    after = stage.sent["messages"]
+    assert after[: len(before)] == before
+    assert [message["content"] for message in after[len(before) :]] == ["printed\nSomeError: no", "Again."]
+
+
+def test_a_bare_output_is_labelled(model, stage):
+    model.ask(*answered(Reply(model="m", calls=(Call("a", "python", '{"code": "x"}'),))), tools=TOOLS)
+    assert stage.sent["messages"][3]["content"] == "The code printed: blue"
