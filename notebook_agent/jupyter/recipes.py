@@ -14,7 +14,8 @@ RECIPES = {
     ),
     r"second|third|fourth|fifth": "The label in place n: s.sort_values(ascending=False).index[n - 1]",
     r"percent(age)? of": (
-        "For a percentage, select the rows that it is of, and then 100 * (rows['x'] == y).mean()"
+        "For a percentage, select the rows that it is of, and then 100 * (rows['x'] == y).mean(). "
+        "A percentage of an amount is 100 * part['x'].sum() / rows['x'].sum()"
     ),
     r"(share|fraction|proportion) of": (
         "A share is (rows['x'] > y).mean(), or for each group (t['x'] > y).groupby(t['g']).mean()"

@@ -25,6 +25,7 @@ EXAMPLES = {
     "python": "Say which rows and columns matter, and compute in short lines, without reloading the table:\n"
     f"{FENCE}python\nrows = ...\nresult = ...\nprint(result)\n{FENCE}",
 }
+_BARE_NAME = re.compile(r"'?[^\W\d].{0,60}(?<!\.)")
 _QUOTED_CODE = re.compile(r"^line \d+(: .*)?\n( +.*\n)*", re.MULTILINE)
 
 
@@ -156,7 +157,9 @@ def as_sent(request: Request) -> Request:
             case Reply(calls=[Call(name="python")]) as reply, Result(status="error") as result:
                 messages[n] = replace(reply, text="", calls=())
                 messages[n + 1] = replace(result, text=_QUOTED_CODE.sub("", result.text))
-            case Reply(calls=[Call(name="python")]), Result(status="ok") as result if "\n" not in result.text:
+            case Reply(calls=[Call(name="python")]), Result(status="ok") as result if _BARE_NAME.fullmatch(
+                result.text
+            ):
                 # The model overlooks a bare name, and answers with one from an earlier result.
                 messages[n + 1] = replace(result, text=f"The code printed: {result.text}")
     return Request(f"{request.system}\n\n{_guide(tools)}".lstrip(), (), tuple(messages), request.load)

@@ -107,6 +107,6 @@ def test_of_failed_code_only_the_error_goes_back_and_the_request_still_extends(m
     assert [message["content"] for message in after[len(before) :]] == ["printed\nSomeError: no", "Again."]
 
 
-def test_a_bare_output_is_labelled(model, stage):
+def test_a_bare_name_is_labelled(model, stage):
     model.ask(*answered(Reply(model="m", calls=(Call("a", "python", '{"code": "x"}'),))), tools=TOOLS)
     assert stage.sent["messages"][3]["content"] == "The code printed: blue"
