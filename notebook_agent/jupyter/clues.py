@@ -1,21 +1,19 @@
 """Finds a question's words among a table's values, and gives the condition that selects their rows."""
 
 import calendar
-import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..runtime.redact import is_secret_name
-from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a
+from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a, text_columns
 
 MAX_CLUES = 4
 MAX_CATEGORIES = 20
 MAX_VALUES = 5000
 NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?:e[-+]?\d+)?")
 MONTHS = list(calendar.month_name)
-_NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+")
+_NAME = re.compile(r"(?<=[a-z] )(?<!using )(?<!with )[A-Z][a-z]+")
 _WORD = re.compile(r"[^\W\d_][^\W_]*")
 
 
@@ -46,11 +44,16 @@ def unused(question: str, tables: Mapping[str, Any], code: str) -> list[str]:
     known = " ".join(
         [code, *(str(label) for table in tables.values() for label in table.columns[:MAX_COLUMNS])]
     )
-    numbers = {float(text.replace(",", "")) for text in [*NUMBER.findall(known), *re.findall(r"\d+", code)]}
+    written = [
+        *NUMBER.findall(re.sub(r"(?<=\d)_", "", known)),
+        *re.findall(r"\d+", code),
+        *re.findall(r"\.\d+", code),
+    ]
+    numbers = {float(text.replace(",", "")) for text in written}
     terms = [
         text
         for text in NUMBER.findall(re.sub(r"\b[^\W\d]\w*", "", question))
-        if not numbers & {(number := float(text.replace(",", ""))), number / 100, number - 1}
+        if not numbers & {(number := float(text.replace(",", ""))), round(number / 100, 12), number - 1}
     ]
     terms += [clue.text for clue in found if clue.text.split()[0].lower() not in code.lower()]
     selects = found or re.search(r"""[=!]= *\\?['"]|\.(str|isin|query|eq)\b""", code)
@@ -75,12 +78,9 @@ def _text_columns(tables: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, st
     """Each column as code, with its values by their lower case."""
     for name, table in tables.items():
         if is_a(table, "pandas", "DataFrame"):
-            part = table.iloc[:SAMPLE_ROWS, :MAX_COLUMNS].select_dtypes(["object", "string", "category"])
-            for label, column in part.items():
-                with contextlib.suppress(TypeError):  # Lists and dicts cannot be counted.
-                    values = {v.lower(): v for v in column.unique()[:MAX_VALUES] if type(v) is str}
-                    if not is_secret_name(str(label)):
-                        yield f"{name}[{label!r}]", values
+            for label, column in text_columns(table):
+                values = column.iloc[:SAMPLE_ROWS].unique()[:MAX_VALUES]
+                yield f"{name}[{label!r}]", {value.lower(): value for value in values if type(value) is str}
 
 
 def _whole(phrase: str, column: str, values: dict[str, str]) -> Clue | None:
@@ -99,7 +99,12 @@ def _stem(phrase: str, column: str, values: dict[str, str]) -> Clue | None:
     """As "Japanese" for 'Japan'."""
     if len(values) <= MAX_CATEGORIES and phrase.isalpha():
         for length in range(len(phrase) - 1, max(2, (len(phrase) - 1) // 2), -1):
-            if value := values.get(phrase[:length].lower()):
+            value, ending = values.get(phrase[:length].lower(), ""), phrase[length:]
+            if value.istitle():
+                meant = ending in ("n", "an", "ian", "ese", "ish", "i", "s", "ans")
+            else:
+                meant = len(value) > 3 or (len(value) == 3 and ending == f"{value[-1]}y")
+            if meant:
                 return Clue(phrase, value, f"{column} == {value!r}")
     return None
 

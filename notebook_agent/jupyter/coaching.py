@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..models.fenced import raised
 from ..runtime import jobs
 from ..runtime.live import LiveTurn
 from ..runtime.plugins import Parts, Plugin, Scope, once_a_turn
@@ -108,10 +109,10 @@ def _plan(prompt: str, tables: Mapping[str, Any]) -> str:
 
 def _after_code(prompt: str, runs: list[CallLog], space: Mapping[str, Any]) -> str:
     result, tables, asked = runs[-1].result, _tables(prompt, space), _quoted(prompt)
-    if not result or result.status not in ("ok", "error"):
-        return ""
-    if result.status == "error":
+    if result and raised(result):
         return RETRY + (_plan(prompt, tables) if tables else f"I asked: {asked}")
+    if not result or result.status != "ok":
+        return ""
     if _EMPTY.search(result.text):
         return MEND
     if f"\n{WARNING}" in f"\n{result.text}":

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..runtime.redact import is_secret_name
-from .variables import MAX_COLUMNS, SAMPLE_ROWS, is_a, is_frame, some_values
+from .variables import MAX_COLUMNS, SAMPLE_ROWS, glimpse, is_a, is_frame, some_values
 
 MAX_HINTS = 3
 WARNING = "Warning: "
 REMEDIES = {
-    "only use .dt accessor": "The column is text. Write pd.to_datetime(column).dt in place of column.dt.",
+    "only use .dt accessor": "If the column is text, write pd.to_datetime(column).dt in place of column.dt.",
     "identically-labeled Series": (
-        "To compare each row with its group's mean, write .transform('mean') in place of .mean()."
+        "If this compares rows with their group's mean, write .transform('mean') in place of .mean()."
     ),
     "Cannot perform 'rand_'": "Put each comparison in parentheses: t[(t['a'] == 1) & (t['b'] > 2)].",
     "argmax of an empty": "No row meets the conditions.",
@@ -70,12 +70,12 @@ def about_row_label(tree: ast.Module, printed: str, inputs: Iterable[Any]) -> li
     if not (label and _shows_a_label(tree)):
         return []
     match [value for value in inputs if is_a(value, "pandas", "DataFrame", "Series")]:
-        case [table] if is_frame(table) and table.index.nlevels == 1:
+        case [table] if is_frame(table) and table.index.nlevels == 1 and int(label[1]) not in table.columns:
             rows = table.iloc[table.index == int(label[1]), :MAX_COLUMNS]
             if len(rows) == 1:
                 cells = [(name, column.tolist()[0]) for name, column in rows.items()]
                 shown = (
-                    f"{name!s:.60} {value!r:.60}" for name, value in cells if not is_secret_name(str(name))
+                    f"{name!s:.60} {glimpse(value)}" for name, value in cells if not is_secret_name(str(name))
                 )
                 return [f"The row with that label has {', '.join(shown)}."]
     return []
@@ -88,6 +88,8 @@ def _shows_a_label(tree: ast.Module) -> bool:
     if not methods <= _KEEPS_LABELS or any(
         word.arg in ("axis", "ignore_index") for c in calls for word in c.keywords
     ):
+        return False
+    if any(isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) for node in ast.walk(tree)):
         return False
     shown: ast.expr | None = None
     for statement in reversed(tree.body):
@@ -125,7 +127,7 @@ def _fault(column: Any, operator: ast.cmpop, text: str) -> str:
             return ""
         return f"never equals {text!r}. It has {some_values(column, like=text)}."
     if _DATE.match(text) and not re.match(re.sub(r"\d", r"\\d", re.escape(text[:7])), example):
-        return f"is text such as {example!r:.40}, so it was not compared as dates. Use pd.to_datetime."
+        return f"is text such as {glimpse(example)}, so it was not compared as dates. Use pd.to_datetime."
     return ""
 
 

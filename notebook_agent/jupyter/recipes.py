@@ -30,17 +30,20 @@ RECIPES = {
 }
 TWO_TABLES = "Rows that match another table: t[t['key'].isin(u['key'])]"
 WHICH = re.compile(
-    r"(?:^|[:.,?] )(?:(?:at|in|on|for|of|from) )?(?:which|who)\b ?(\w*)", re.IGNORECASE | re.MULTILINE
+    r"(?:^|[:.?] |, (?!which (?:I|we|is|was|has|holds|contains) ))"
+    r"(?:(?:at|in|on|for|of|from) )?(?:which|who)\b ?(\w*)",
+    re.IGNORECASE | re.MULTILINE,
 )
 """A question that asks for a name, and the kind of thing to be named."""
 _MONTH, _YEAR = "|".join(MONTHS[1:]), r"(?:1[89]|20)\d\d"
 _WITHIN = re.compile(rf"\b[Ii]n (?:({_MONTH})\b ?)?({_YEAR}\b)?")
+_COMPLICATIONS = rf"{_YEAR}s?|(?-i:{_MONTH})|not|except|excluding|other|than|before|after|since|previous|next"
 _DATE_PARTS = {
     "year": (rf"{_YEAR}s?|years?|yearly|annual", "year"),
     "month": (f"(?-i:{_MONTH})", "month"),
     "period": (r"(a|by|each|every|per|single|which) month|monthly", "to_period('M')"),
 }
-_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{4}|[A-Z][a-z]{2} \d\d?,? \d{4}")
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|[A-Z][a-z]{2} \d\d?,? \d{4}")
 
 
 def recipes(question: str, tables: Mapping[str, Any]) -> list[str]:
@@ -48,14 +51,14 @@ def recipes(question: str, tables: Mapping[str, Any]) -> list[str]:
     found = [_naming(asks[1], question, frames)] if (asks := WHICH.search(question)) else []
     found += [recipe for kind, recipe in RECIPES.items() if _says(question, kind)]
     found += [TWO_TABLES] * (len(frames) > 1)
-    dates = [_dating(question, name, label) for name, label in _date_columns(frames)]
+    dates = [_dating(question, name, label, frames[name]) for name, label in _date_columns(frames)]
     return [*filter(None, dates), *found][:MAX_RECIPES] if frames else []
 
 
 def _naming(kind: str, question: str, frames: Mapping[str, Any]) -> str:
     for frame in frames.values():
         for label, column in frame.iloc[:SAMPLE_ROWS, :MAX_COLUMNS].items():
-            if str(label).lower() == kind.lower() and column.astype(str).duplicated().any():
+            if str(label).lower() == kind.lower() and column.map(repr).duplicated().any():
                 return (
                     f"Compute one value for each {kind} with groupby({label!r}), "
                     "and size, sum, mean or max. Then name it with idxmax or idxmin"
@@ -71,18 +74,22 @@ def _says(question: str, pattern: str) -> bool:
     return bool(re.search(rf"\b({pattern})\b", question, re.IGNORECASE))
 
 
-def _dating(question: str, name: str, label: Any) -> str:
+def _dating(question: str, name: str, label: Any, frame: Any) -> str:
     """As a block, since the model passes over this tip in prose and takes `.dt` of text."""
+    own = {str(other).lower() for other in frame.columns[:MAX_COLUMNS] if str(other) != str(label)}
     lines = [
         f"{part} = pd.to_datetime({name}[{label!r}]).dt.{code}"
         for part, (kind, code) in _DATE_PARTS.items()
-        if _says(question, kind)
+        if _says(question, kind) and part not in own
     ]
     match [found for found in _WITHIN.findall(question) if any(found)]:
-        case [(month, year)]:
-            terms = [f"(month == {MONTHS.index(month)})"] if month else []
-            terms += [f"(year == {year})"] if year else []
-            lines.append(f"rows = {name}[{' & '.join(terms)}]")
+        case [(month, year)] if not _says(_WITHIN.sub("", question), _COMPLICATIONS):
+            wanted = {
+                part: value for part, value in [("month", MONTHS.index(month)), ("year", year)] if value
+            }
+            if not wanted.keys() & own:
+                terms = (f"({part} == {value})" for part, value in wanted.items())
+                lines.append(f"rows = {name}[{' & '.join(terms)}]")
     return "\n".join(["For dates, start the code like this:", "```python", *lines, "```"]) if lines else ""
 
 

@@ -1,6 +1,5 @@
 """Describes variables: a summary that holds no values, and on request a bounded look at them."""
 
-import contextlib
 import ctypes
 import difflib
 import functools
@@ -10,10 +9,10 @@ import sys
 import threading
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ..runtime.redact import is_secret_name
+from ..runtime.redact import is_secret_name, redact
 from ..runtime.results import head_and_tail
 
 MAX_COLUMNS = 40
@@ -130,6 +129,22 @@ def _is_secret(name: str, value: object) -> bool:
     return is_secret_name(name) and type(value) in (str, bytes)
 
 
+def glimpse(value: object) -> str:
+    """Redacted before it is cut, since half a credential is not recognised."""
+    return redact(repr(value)[:10_000])[:60]
+
+
+def text_columns(table: Any) -> Iterator[tuple[Any, Any]]:
+    """The labels and columns of a pandas table whose values can be listed: no secrets, lists or dicts."""
+    for label, column in table.iloc[:, :MAX_COLUMNS].items():
+        if column.dtype.kind in "OU" and not is_secret_name(str(label)):
+            try:
+                column.iloc[:SAMPLE_ROWS].unique()
+            except (TypeError, NotImplementedError):
+                continue
+            yield label, column.iloc[: SAMPLE_ROWS + 1]
+
+
 def some_values(column: Any, like: str = "") -> str:
     """A pandas column's distinct values: all if they are few, else a spread, or those most like a text."""
     values = list(column.iloc[:SAMPLE_ROWS].dropna().unique())
@@ -145,7 +160,13 @@ def some_values(column: Any, like: str = "") -> str:
         )
     else:
         lead, values = ", such as:", [values[0], values[len(values) // 2], values[-1]]
-    return f"{count}{lead} {', '.join(f'{value!r:.60}' for value in values)}" if values else count
+    return f"{count}{lead} {', '.join(map(glimpse, values))}" if values else count
+
+
+def _redacted(column: Any) -> Any:
+    if column.dtype.kind not in "OU":
+        return column
+    return column.astype(object).map(lambda cell: redact(cell[:10_000]) if type(cell) is str else cell)
 
 
 def _sample(value: Any) -> str:
@@ -154,10 +175,11 @@ def _sample(value: Any) -> str:
         missing = ", ".join(f"{name} {n:,}" for name, n in part.isna().sum().items() if n) or "none"
         where = f" in the first {SAMPLE_ROWS:,} rows" if len(value) > SAMPLE_ROWS else ""
         part = part.loc[:, [not is_secret_name(str(name)) for name in part.columns]]
-        lines = [part.head(3).to_string(max_colwidth=40), f"Missing values{where}: {missing}"]
-        for name, column in part.select_dtypes(["object", "string", "category"]).items():
-            with contextlib.suppress(TypeError):  # Lists and dicts cannot be counted.
-                lines.append(f"{name!r:.60} has {some_values(column)}")
+        lines = [
+            part.head(3).apply(_redacted).to_string(max_colwidth=40),
+            f"Missing values{where}: {missing}",
+        ]
+        lines += [f"{name!r:.60} has {some_values(column)}" for name, column in text_columns(value)]
         return "\n".join(lines)
     if is_frame(value) or (is_array(value) and hasattr(value, "head")):
         return repr(value.head())

@@ -26,7 +26,7 @@ EXAMPLES = {
     f"{FENCE}python\nrows = ...\nresult = ...\nprint(result)\n{FENCE}",
 }
 _BARE_NAME = re.compile(r"'?[^\W\d].{0,60}(?<!\.)")
-_QUOTED_CODE = re.compile(r"^line \d+(: .*)?\n( +.*\n)*", re.MULTILINE)
+_QUOTED_CODE = re.compile(r"\A((?s:.*))^line \d+(: .*)?\n( +.*\n)*", re.MULTILINE)
 
 
 def _sole_argument(tool: ToolSpec) -> str | None:
@@ -144,6 +144,11 @@ class FencedChat(Chat):
         return f"{FENCE}{call.name}\n{body}\n{FENCE}"
 
 
+def raised(result: Result) -> bool:
+    """Whether the code itself failed. It may have run to its end even though the call did not."""
+    return result.status == "error" and bool(_QUOTED_CODE.match(result.text))
+
+
 def as_sent(request: Request) -> Request:
     """The tools are described in the system prompt, and of Python that failed only the error is left.
 
@@ -154,9 +159,9 @@ def as_sent(request: Request) -> Request:
     messages = list(request.messages)
     for n, (reply, result) in enumerate(itertools.pairwise(request.messages)):
         match reply, result:
-            case Reply(calls=[Call(name="python")]) as reply, Result(status="error") as result:
+            case Reply(calls=[Call(name="python")]) as reply, Result() as result if raised(result):
                 messages[n] = replace(reply, text="", calls=())
-                messages[n + 1] = replace(result, text=_QUOTED_CODE.sub("", result.text))
+                messages[n + 1] = replace(result, text=_QUOTED_CODE.sub(r"\1", result.text))
             case Reply(calls=[Call(name="python")]), Result(status="ok") as result if _BARE_NAME.fullmatch(
                 result.text
             ):

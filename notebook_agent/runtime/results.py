@@ -1,5 +1,6 @@
 """From what a tool returned to the entry that is logged: redacted, bounded, with big parts kept aside."""
 
+import contextlib
 import hashlib
 import re
 from pathlib import Path
@@ -51,8 +52,9 @@ def _spill(turn: LiveTurn, text: str) -> str:
     if not (log := turn.session.store.path):
         return ""
     path = blob_folder(log).resolve() / turn.session.keep(text.encode(), "txt")
-    folder = turn.parts.folder or Path.cwd()
-    return f"; all is in {(path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()}"
+    with contextlib.suppress(ValueError, OSError):  # It lies elsewhere, or the working directory is gone.
+        path = path.relative_to(turn.parts.folder or Path.cwd())
+    return f"; all is in {path.as_posix()}"
 
 
 def to_result(turn: LiveTurn, call: str, status: Status, output: Output, time: float = 0.0) -> Result:

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from notebook_agent import Agent, ScriptedModel, call, tool
+from notebook_agent import Agent, Output, ScriptedModel, call, tool
 from notebook_agent.jupyter import coaching
 from notebook_agent.jupyter.python import NO_OUTPUT
 from notebook_agent.jupyter.recipes import TWO_TABLES
@@ -13,9 +13,12 @@ LOOK = call("inspect", name="cars")
 
 
 @tool
-def python(code: str) -> str:
+def python(code: str) -> Output:
     """Run Python."""
-    return str(eval(code))
+    try:
+        return Output(str(eval(code)))
+    except ZeroDivisionError as error:
+        return Output(f"line 1: {code}\n{error!r}", failed=True)
 
 
 @tool(name="inspect", read_only=True)
@@ -59,6 +62,10 @@ def test_it_looks_plans_mends_and_answers():
 def test_code_that_ran_is_doubted_once(prompt, code, doubt):
     _, first, second = heard(prompt, *[call("python", code=code)] * 2, "So.")
     assert doubt in first and second == coaching.ANSWER.format(prompt)
+
+
+def test_a_call_that_failed_outside_its_code_is_not_started_again():
+    assert heard("See $`cars`.", call("python", code="absent"), "So.")[1].startswith("NameError")
 
 
 def test_an_attached_table_needs_no_look():

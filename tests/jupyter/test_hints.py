@@ -5,6 +5,7 @@ import pytest
 
 from notebook_agent.jupyter import hints
 from notebook_agent.jupyter.variables import detail
+from notebook_agent.runtime.redact import redact
 
 FRAME = pd.DataFrame(
     {
@@ -108,8 +109,16 @@ def test_a_common_slip_gets_its_remedy(code, says):
         ("df.groupby(2014).size().idxmax()", False),
         ("df.sort_values(2014, ignore_index=True)[2014].idxmax()", False),
         ("df[2014].max()", False),
+        ("d = df.copy(); d.index = d.town; d[2014].idxmax()", False),
     ],
 )
 def test_a_bare_row_label_comes_with_its_row(code, shown):
     said = "".join(hints.about_row_label(ast.parse(code), "11\n", [FRAME, 3]))
     assert ("town 'Oslo'" in said) == shown and "hunter2" not in said
+
+
+@pytest.mark.parametrize("length", [14, 32])
+def test_a_credential_is_not_cut_out_of_recognition(length):
+    frame = pd.DataFrame({"url": [f"postgresql://{'u' * length}:Tr0ub4dor3xyz9@db/x"], "x": 1})
+    [row] = hints.about_row_label(ast.parse("df.x.idxmax()"), "0", [frame])
+    assert "postgresql" in row and "Tr0ub" not in redact(row + detail("df", {"df": frame}))

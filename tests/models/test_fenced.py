@@ -100,11 +100,14 @@ def test_of_failed_code_only_the_error_goes_back_and_the_request_still_extends(m
     model.ask(*asked, tools=TOOLS)
     before = stage.sent["messages"]
     tried = Reply(model="m", text="Thus:", calls=(Call("a", "python", '{"code": "1 / 0"}'),))
-    failed = Result(call="a", status="error", text=f"printed\n{quoted}SomeError: no")
+    failed = Result(call="a", status="error", text=f"line 7: printed\n{quoted}SomeError: no")
     model.ask(*asked, tried, failed, UserMessage("Again."), tools=TOOLS)
     after = stage.sent["messages"]
     assert after[: len(before)] == before
-    assert [message["content"] for message in after[len(before) :]] == ["printed\nSomeError: no", "Again."]
+    assert [message["content"] for message in after[len(before) :]] == [
+        "line 7: printed\nSomeError: no",
+        "Again.",
+    ]
 
 
 def test_a_bare_name_is_labelled(model, stage):
