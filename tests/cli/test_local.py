@@ -44,8 +44,10 @@ def test_lab_starts_one_server_for_its_kernels_and_takes_it_along(small, tmp_pat
     command = [sys.executable, "-m", "notebook_agent", "lab", "-m", f"local:{small}", "--notebook", "."]
     with jupyter_lab(tmp_path, command):
         started = set(psutil.Process().children(recursive=True)) - before
-        [jupyter] = [process for process in started if "jupyterlab" in process.cmdline()]
+        # Lab's own helpers may end at any moment.
+        alive = [p for p in psutil.process_iter(["cmdline", "net_connections"]) if p in started]
+        [jupyter] = [process for process in alive if "jupyterlab" in (process.info["cmdline"] or ())]
         port = int(jupyter.environ()["NOTEBOOK_AGENT_LOCAL_PORT"])
-        assert [p for p in started if any(c.laddr == ("127.0.0.1", port) for c in p.net_connections())]
+        assert ("127.0.0.1", port) in [c.laddr for p in alive for c in p.info["net_connections"] or ()]
     _, alive = psutil.wait_procs(started, timeout=5)
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]

@@ -106,13 +106,15 @@ class Kernel:
         self.stop()
         self.start()
 
-    def send(self, code, id=None, interactive=True):
+    def send(self, code, id=None, interactive=True, date=None):
         """Submit a cell now, in one burst with the cell before it."""
         content = {"code": code, "silent": False, "allow_stdin": interactive, "stop_on_error": True}
         message = self.client.session.msg("execute_request", content, metadata={"cellId": id} if id else {})
+        message["header"]["date"] = date or message["header"]["date"]
         self.client.shell_channel.send(message)
         self._last_sent = time.time()
         cell = self.cells[message["header"]["msg_id"]] = Cell(self)
+        cell.date = message["header"]["date"]
         return cell
 
     def type(self, code, id=None):
@@ -127,8 +129,9 @@ class Kernel:
 
     def run_all(self, cells):
         """Takes a dict from cell ids to sources, and returns one from ids to finished cells."""
-        self.type("%load_ext notebook_agent")
-        sent = {id: self.send(code, id) for id, code in cells.items()}
+        # One date for all, as from one click, even if a busy machine holds this process up between them.
+        date = self.type("%load_ext notebook_agent").date
+        sent = {id: self.send(code, id, date=date) for id, code in cells.items()}
         return {id: cell.wait() for id, cell in sent.items()}
 
     def value(self, expression):
