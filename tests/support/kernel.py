@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import signal
 import time
 
 import nbformat
@@ -103,6 +104,8 @@ class Kernel:
         self.received.clear()
 
     def restart(self):
+        """As after a crash. A shutdown alone would interrupt the kernel first."""
+        self.manager.signal_kernel(signal.SIGKILL)
         self.stop()
         self.start()
 
